@@ -4,6 +4,8 @@ import json
 from decimal import Decimal
 from typing import Any
 
+MAX_KEYS = 1000  # in one object. Each unknown key costs a kilobyte to report.
+
 KeyPath = tuple[str | int, ...]
 Pairs = list[tuple[str, Any]]
 
@@ -24,10 +26,12 @@ class _Repeats(dict[str, Any]):
 
 
 def loads(text: str | bytes) -> Any:
-    """As `json.loads`, but raises `RepeatedKeyError`."""
+    """As `json.loads`, but raises `RepeatedKeyError`, and `ValueError` for an object with too many keys."""
     found: list[_Repeats] = []
 
     def as_object(pairs: Pairs) -> dict[str, Any]:
+        if len(pairs) > MAX_KEYS:
+            raise ValueError(f"An object has more than {MAX_KEYS:,} keys")
         if len(plain := dict(pairs)) == len(pairs):
             return plain
         found.append(_Repeats(pairs))

@@ -18,6 +18,8 @@ from payouts.imports.forms import FORMS
 from payouts.models import Import, ImportKind, UploadState
 from payouts.store.db import session_lock
 from payouts.store.files import PART_BYTES
+from payouts.tables.errors import TableError
+from payouts.tables.grids import Pieces, refuse_if_too_long
 from payouts.ui.forms import UploadField
 
 MAX_BAD_ROWS_PRINTED = 20
@@ -40,7 +42,7 @@ class ImportCommand(BaseCommand):
                 yield from iter(lambda: opened.read(PART_BYTES), b"")
 
         self._as_json, self._shown = as_json, ("", 0)
-        upload = self._unsaved(file, options)
+        upload = self._unsaved(file, pieces, options)
         if dry_run:
             upload.pk = 0
             importing.check(upload, pieces, file.stat().st_size, StageReporter(self._progress))
@@ -56,17 +58,20 @@ class ImportCommand(BaseCommand):
             jobs.advance(stored, self._progress)
         self._report(stored, "This very file was imported before, so nothing was added." if is_repeat else "")
 
-    def _unsaved(self, file: Path, options: dict[str, Any]) -> Import:
+    def _unsaved(self, file: Path, pieces: Pieces, options: dict[str, Any]) -> Import:
         try:
             with file.open("rb") as opened:
                 given = UploadedFile(opened, file.name, size=file.stat().st_size)
                 form = FORMS[self.kind](options, MultiValueDict({"file": [given]}))
                 cast(UploadField, form.fields["file"]).max_bytes = MAX_IMPORT_BYTES
                 if form.is_valid():
+                    refuse_if_too_long(pieces)
                     return form.unsaved()
             problem = " ".join(f"{name}: {' '.join(map(str, why))}" for name, why in form.errors.items())
         except OSError as error:
             problem = f"Cannot read {file}: {error.strerror}."
+        except TableError as error:
+            problem = f"{file.name} was not imported. {error}"
         self._print_json({}, [(None, problem)])
         raise CommandError(problem)
 

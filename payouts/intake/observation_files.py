@@ -13,6 +13,7 @@ from payouts.store.registry import PartnerRegistry, load_registry
 CHUNK = 1000  # observations in one transaction, which must stay short for the event feed's sake
 MAX_BAD_LINES = 20
 MAX_LINES = 500_000  # all are checked against each other in memory before any is stored
+MAX_LINES_WITH_BLANKS = 2 * MAX_LINES
 
 
 class Imported(NamedTuple):
@@ -24,7 +25,7 @@ class Imported(NamedTuple):
 def import_observations(
     lines: Sequence[str], progress: Callable[[int, int], None] = lambda done, total: None
 ) -> Imported:
-    if sum(1 for line in lines if line.strip()) > MAX_LINES:
+    if len(lines) > MAX_LINES_WITH_BLANKS or sum(1 for line in lines if line.strip()) > MAX_LINES:
         return Imported(0, 0, [f"A file may have up to {MAX_LINES:,} lines. Split it, keeping each payout in one."])
     registry = load_registry()
     numbered: list[tuple[int, Observed]] = []

@@ -15,15 +15,19 @@ from payouts.tables.cells import Cell, text_of
 from payouts.tables.errors import TableError
 
 DELIMITERS = ",;\t|"
+MAX_COLUMNS = 200
 MAX_TITLE_ROWS = 50
 TOP_ROWS = MAX_TITLE_ROWS + 50
 MAX_DATA_ROWS = 2_000_000
 MAX_ROWS = MAX_DATA_ROWS + TOP_ROWS  # with the empty ones
+MAX_ROW_CHARACTERS = 1_000_000
 CHUNK_CHARACTERS = 4_000_000
 MAX_CHUNK_CELLS = 1_000_000
 MAX_LINES_IN_A_CELL = 100
 FORMULA_DECIMALS = 7  # past these, a spreadsheet's number has only the noise of floating point
 TOO_MANY_ROWS = f"The file has more than {MAX_DATA_ROWS:,} rows. Split it."
+TOO_MANY_COLUMNS = f"The table has more than {MAX_COLUMNS} columns. Delete those that are empty or not needed."
+ROW_TOO_LONG = f"A row has more than {MAX_ROW_CHARACTERS:,} characters. Check that this is the right file."
 STRAY_CELLS = "Row {} has more cells than the header. A value may need quotes around it."
 
 SURPLUS = "surplus"  # the column for a cell beyond the last heading
@@ -58,22 +62,36 @@ def grids_of(data: bytes) -> Sequence[Grid]:
 
 def grids_in(pieces: Pieces) -> Sequence[Grid]:
     """Text is never held whole. A workbook has to be."""
-    remaining, lines = iter(pieces()), 0
+    remaining = iter(pieces())
     whole = chain([first := next(remaining, b"")], remaining)
     if opening.has_sheets(first):
-        return [SheetGrid(name, _top(rows), rows) for name, rows in opening.sheets_of(b"".join(whole)).items()]
-
-    def counted(piece: bytes) -> bytes:
-        nonlocal lines
-        lines += piece.count(b"\n")
-        return piece
-
-    encoding = opening.encoding_of(map(counted, whole))
+        sheets = opening.sheets_of(opening.joined_workbook(whole))
+        return [SheetGrid(name, _top(rows), rows) for name, rows in sheets.items()]
+    encoding = opening.encoding_of(_within_limits(whole))
     start = opening.start_of(opening.text_in(pieces(), encoding))
-    if lines > MAX_ROWS:
-        raise TableError(TOO_MANY_ROWS)
     delimiters = [each for each in DELIMITERS if each in start] or DELIMITERS[:1]
     return [TextGrid("", _top(_leniently(start, each)), pieces, encoding, each) for each in delimiters]
+
+
+def refuse_if_too_long(pieces: Pieces) -> None:
+    """A quick pass, for a caller that would otherwise store a large file before it reads it."""
+    if not opening.has_sheets(next(iter(pieces()), b"")):
+        for _ in _within_limits(pieces()):
+            pass
+
+
+def _within_limits(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Stops at the first piece of text with too many lines, or a line that is plainly too long."""
+    lines, unbroken, step = 0, 0, MAX_ROW_CHARACTERS
+    for piece in pieces:
+        for start in range(0, len(piece), step):
+            ends = max(piece.count(end, start, start + step) for end in (b"\n", b"\r"))
+            lines, unbroken = lines + ends, 0 if ends else unbroken + min(step, len(piece) - start)
+            if lines > MAX_ROWS:
+                raise TableError(f"The file has more than {MAX_DATA_ROWS:,} rows. Delete the empty ones, or split it.")
+            if unbroken > 4 * MAX_ROW_CHARACTERS:  # the most bytes that a character takes
+                raise TableError(ROW_TOO_LONG)
+        yield piece
 
 
 class SheetGrid(NamedTuple):
@@ -129,10 +147,18 @@ class TextGrid(NamedTuple):
         return text
 
     def _rows(self, lines: Iterable[str], after: int) -> Iterator[list[str]]:
+        characters = 0
+
+        def counted(line: str) -> str:  # quoted cells can carry a row over any number of lines
+            nonlocal characters
+            if (characters := characters + len(line)) > MAX_ROW_CHARACTERS:
+                raise TableError(ROW_TOO_LONG)
+            return line
+
         try:
-            for row in csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True):
+            for row in csv.reader(map(counted, lines), delimiter=self.delimiter, skipinitialspace=True, strict=True):
                 yield row
-                after += 1
+                after, characters = after + 1, 0
         except csv.Error:
             cause = "It has a stray quote, or one that is never closed."
             raise TableError(f"Row {after + 1} cannot be read. {cause}") from None
@@ -165,7 +191,8 @@ def _leniently(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _top(rows: Iterable[Sequence[Cell]]) -> list[list[str]]:
-    return [list(map(_text, row)) for row in islice(rows, TOP_ROWS)]
+    """One column more than a table may have, so that a wider one can be told."""
+    return [list(map(_text, row[: MAX_COLUMNS + 1])) for row in islice(rows, TOP_ROWS)]
 
 
 def _text(cell: Cell) -> str:

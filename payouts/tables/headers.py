@@ -10,10 +10,9 @@ import polars as pl
 from payouts.tables.cells import PLACEHOLDERS
 from payouts.tables.dates import are_dates, read_date
 from payouts.tables.errors import TableError, printable
-from payouts.tables.grids import MAX_TITLE_ROWS, Grid
+from payouts.tables.grids import MAX_COLUMNS, MAX_TITLE_ROWS, TOO_MANY_COLUMNS, Grid
 from payouts.tables.mappings import MAX_HEADING_CHARACTERS, Column, TableMapping, heading_key, plain_heading
 
-MAX_COLUMNS = 200
 MAX_HEADINGS_NAMED = 15
 
 _FIGURES = re.compile(r"\W*\d[\d\W]*")
@@ -35,11 +34,11 @@ class Table(NamedTuple):
 
     @property
     def titles(self) -> list[list[str]]:
-        return [row[: MAX_COLUMNS + 1] for row in self.grid.top[: self.header_row - 1]]
+        return self.grid.top[: self.header_row - 1]
 
     @property
     def first_rows(self) -> list[list[str]]:
-        return [row[: MAX_COLUMNS + 1] for row in self.grid.top[self.header_row :]]
+        return self.grid.top[self.header_row :]
 
     def first_cells(self, heading: str) -> list[str]:
         """Those that say something."""
@@ -47,13 +46,16 @@ class Table(NamedTuple):
         cells = (row[place] for row in self.grid.top[self.header_row :] if place < len(row))
         return [cell for cell in cells if cell not in PLACEHOLDERS and cell != heading]
 
-    def chunks(self) -> Iterator[pl.DataFrame]:
+    def refuse_if_too_wide(self) -> None:
         if len(self.headings) > MAX_COLUMNS:
-            raise TableError(f"The table has more than {MAX_COLUMNS} columns.")
+            raise TableError(TOO_MANY_COLUMNS)
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        self.refuse_if_too_wide()
         return self.grid.chunks(self.header_row, len(self.headings))
 
     def has_likely_header(self) -> bool:
-        filled = [cell for cell in self.header[: MAX_COLUMNS + 1] if cell]
+        filled = [cell for cell in self.header if cell]
         return len(filled) > 1 and not any(_FIGURES.fullmatch(cell) or read_date(cell) for cell in filled)
 
     def has_dates(self) -> bool:

@@ -18,6 +18,7 @@ from payouts.tables.errors import TableError
 from payouts.tables.markup import MarkupSheet, is_markup, markup_sheets
 
 MAX_UNPACKED_BYTES = 200 * 1024 * 1024
+MAX_WORKBOOK_BYTES = 256 * 1024 * 1024  # it is held in memory
 MAX_CELLS = 5_000_000  # in the rectangle from a sheet's first cell to its last, which is held in memory
 MAX_SHEET_COLUMNS = 16_384
 ENCODINGS = ("utf_8", "utf_16", "cp1252")  # what spreadsheets save as
@@ -63,6 +64,15 @@ def is_workbook(data: bytes) -> bool:
 
 def has_sheets(data: bytes) -> bool:
     return is_workbook(data) or is_markup(data)
+
+
+def joined_workbook(pieces: Iterable[bytes]) -> bytes:
+    whole = io.BytesIO()
+    for piece in pieces:
+        if whole.tell() + len(piece) > MAX_WORKBOOK_BYTES:
+            raise TableError(f"The spreadsheet is larger than {MAX_WORKBOOK_BYTES // 2**20} MB. Save it as CSV.")
+        whole.write(piece)
+    return whole.getvalue()
 
 
 def start_of(text: TextIO) -> str:

@@ -5,7 +5,7 @@ This is for a caller that judges each row by itself, so that one bad row does no
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from payouts.base.file_limits import MAX_UPLOAD_BYTES, too_large
@@ -16,6 +16,8 @@ from payouts.tables.grids import STRAY_CELLS, grids_of
 from payouts.tables.headers import MAX_HEADINGS_NAMED, Places, Table, missing_fields, places_in
 from payouts.tables.mappings import Column, TableMapping
 from payouts.tables.opening import Hidden, has_sheets, hidden_in, hidden_sheets
+
+MAX_PASSED_OVER = 100_000  # rows that are not blank and are no entry, such as repeats of the header
 
 _DIGIT, _WORD = re.compile("[0-9]"), re.compile(r"[^\W\d]{4}")
 
@@ -81,26 +83,34 @@ class _RowReader:
 
     def rows(self) -> Iterator[TableRow]:
         table, places = self._find_table()
+        table.refuse_if_too_wide()
         header, is_spreadsheet = Header(table.header, places, table.titles), has_sheets(self.data)
         if is_spreadsheet:
             remarks = self._remarks_on_other_sheets(table)
             header = header._replace(hidden=hidden_in(self.data, table.grid.name), remarks=remarks)
         width, wanted = len(header.headings), [place for found in places.values() for place in found]
         headings = {header.headings[place] for place in wanted} - {""}
+        passed_over = 0
         for number, cells in enumerate(table.grid.rows_below(table.header_row), table.header_row + 1):
-            if not is_spreadsheet and any(map(text_of, cells[width:])):
+            if _is_blank(cells):
+                continue
+            if not is_spreadsheet and not _is_blank(cells[width:]) and any(map(text_of, cells[width:])):
                 raise TableError(STRAY_CELLS.format(number))
-            values = [*cells, *[""] * (width - len(cells))]
+            values = [*cells[:width], *[""] * (width - len(cells))]
             if not headings.isdisjoint(values) and (again := self._places_if_header(list(map(text_of, values)))):
                 if again != places:
                     raise TableError(f"Row {number} begins a second table, with other columns. Save a file for each.")
             elif any(text_of(values[place]) not in ("", header.headings[place]) for place in wanted):
                 yield TableRow(number, header, values)
+                continue
+            if (passed_over := passed_over + 1) > MAX_PASSED_OVER:
+                raise TableError(f"More than {MAX_PASSED_OVER:,} rows hold nothing to read. Delete them.")
 
     def _find_table(self) -> tuple[Table, Places]:
         fits = headers.first_fits(self.tables, [lambda table: self._places_if_header(table.header)])
         if not fits:
             table = headers.likeliest_table(self.tables, self.columns, self.mapping)
+            table.refuse_if_too_wide()
             seen = ", ".join(f"“{each[:40]}”" for each in table.header[:MAX_HEADINGS_NAMED] if each)
             missing = self._missing(places_in(table.header, self.columns, self.mapping))
             raise NeedsMappingError(f"No column is headed {missing}. Row {table.header_row} has {seen}.")
@@ -124,7 +134,7 @@ class _RowReader:
         for grid in (each for each in self.grids if each is not chosen.grid):
             if tables := [table for table in self.tables if table.grid is grid]:
                 self._refuse_second_table(headers.likeliest_table(tables, self.columns, self.mapping))
-            if count := sum(any(map(text_of, row)) for row in grid.rows_below(0)):
+            if count := sum(any(map(text_of, row)) for row in grid.rows_below(0) if not _is_blank(row)):
                 rows = f"{count:,} row{'s' * (count > 1)}"
                 remarks.append(f"The sheet “{printable(grid.name)}” was not read. It has {rows}.")
         return remarks + [f"The hidden sheet “{printable(name)}” was not read." for name in hidden_sheets(self.data)]
@@ -141,8 +151,13 @@ class _RowReader:
 
     def _has_entries(self, table: Table, places: Places) -> bool:
         """Under the same headings, a blank form has nothing, and a sheet of instructions has words for figures."""
-        below = table.grid.rows_below(table.header_row)
+        below = filterfalse(_is_blank, table.grid.rows_below(table.header_row))
         if not (marks := [at for each in self.columns if each.marks_table for at in places[each.name]]):
             return any(text_of(cell) for row in below for cell in row)
         texts = (text_of(row[at]) for row in below for at in marks)
         return any(_DIGIT.search(text) and not _WORD.search(text) for text in texts)
+
+
+def _is_blank(cells: Sequence[Cell]) -> bool:
+    """Quick enough for millions of rows. One that it misses, such as a row of zero-width spaces, is judged later."""
+    return all(isinstance(cell, str) and not cell.strip() for cell in set(cells))

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from partners.management.inputs import read_text
-from payouts.intake.observation_files import import_observations
+from partners.management.inputs import read_lines
+from payouts.intake.observation_files import MAX_LINES_WITH_BLANKS, import_observations
 from payouts.reconcile.ledger.matching import match_ledger
 from payouts.sla.rollup import count_changes
 
@@ -17,7 +17,7 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *args: Any, file: Path, **options: Any) -> None:
-        new, known, problems = import_observations(read_text(file).split("\n"), self._progress)
+        new, known, problems = import_observations(read_lines(file, MAX_LINES_WITH_BLANKS + 1), self._progress)
         count_changes()
         match_ledger()
         if problems:
