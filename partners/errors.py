@@ -41,7 +41,7 @@ class ErrorCode(StrEnum):
 OUTAGE_CODES = (ErrorCode.PARTNER_OUTAGE, ErrorCode.TIMEOUT)
 
 _MEANINGS = {
-    ErrorCode.TRANSIENT: (FaultOwner.PARTNER, "The partner had a passing fault."),
+    ErrorCode.TRANSIENT: (FaultOwner.PARTNER, "The partner had a temporary fault."),
     ErrorCode.PARTNER_OUTAGE: (FaultOwner.PARTNER, "The partner, or the network behind it, was down."),
     ErrorCode.TIMEOUT: (FaultOwner.PARTNER, "No reply came in time."),
     ErrorCode.UNRECOGNISED: (FaultOwner.NOT_KNOWN, "No rule recognises the partner's reply."),
@@ -51,7 +51,7 @@ _MEANINGS = {
     ErrorCode.INVALID_ACCOUNT: (FaultOwner.RECIPIENT, "The recipient's account was not found."),
     ErrorCode.RECIPIENT_LIMIT: (FaultOwner.RECIPIENT, "The recipient's account has reached a limit."),
     ErrorCode.INVALID_REQUEST: (FaultOwner.US, "The partner does not take this amount, currency or field."),
-    ErrorCode.DECLINED: (FaultOwner.RECIPIENT, "The payment was declined for good."),
+    ErrorCode.DECLINED: (FaultOwner.RECIPIENT, "The payment was declined, and that is final."),
     ErrorCode.AUTH: (FaultOwner.US, "The partner refused our credentials or permissions."),
     ErrorCode.FATAL: (FaultOwner.US, "Payout Desk hit a bug of its own."),
 }

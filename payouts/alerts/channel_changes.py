@@ -15,6 +15,7 @@ from payouts.alerts.coverage import hears_less
 from payouts.alerts.filters import KIND_CHOICES
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
+from payouts.base.plurals import count_of
 from payouts.models import Channel, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 
@@ -67,7 +68,7 @@ def settings_in_words(channel: Channel) -> dict[str, str]:
         "Takes": channel.get_takes_display(),
         "Kinds": ", ".join(name for kind, name in KIND_CHOICES if kind in channel.kinds) or "All kinds",
         "Partners": ", ".join(map(str, partners)) if channel.partners else "All partners",
-        "Reminders": f"Every {channel.remind_minutes} minutes" if channel.remind_minutes else "None",
+        "Reminders": f"Every {count_of(channel.remind_minutes, 'minute')}" if channel.remind_minutes else "None",
         "Daily digest": f"At {channel.digest_hour:02}:00, {channel.digest_zone}" if has_digest else "None",
         "Switched on": "Yes" if channel.enabled else "No",
     }

@@ -45,7 +45,7 @@ class KeyAuth(HttpBearer):
             return None
         if key.suspended_at and self.scopes != (KeyScope.METRICS,):  # monitoring is needed most just then
             # Not 401, on which a caller might give up on a payout that was paid.
-            message = "The books were restored, and this key waits for an administrator to confirm it. Repeat later."
+            message = "The database was restored, and this key waits for an administrator to confirm it. Repeat later."
             raise HttpError(HTTPStatus.SERVICE_UNAVAILABLE, message)
         _note_use(key)
         require_scope(key, *self.scopes)

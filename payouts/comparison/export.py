@@ -43,7 +43,7 @@ def _as_table(panel: Panel) -> _CellTable:
     """A list of numbers has many units in each partner's column, so it is turned to give each partner a row."""
     rows = [list(row) for row in panel.rows if len(row) > 1]
     if panel.headings[0] != "Number":
-        return _CellTable(panel.title, list(panel.headings), rows)
+        return _CellTable(panel.title, list(panel.exported_headings), rows)
     names, *columns, _definitions = zip(*rows, strict=True)
     turned = [[text(partner), *cells] for partner, cells in zip(panel.headings[1:-1], columns, strict=True)]
     return _CellTable(panel.title, ["Partner", *(each.text for each in names)], turned)

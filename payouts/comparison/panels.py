@@ -59,7 +59,7 @@ def _like_for_like(pair: PartnerPair) -> Panel:
         ]
 
     note = (
-        "The share of payouts that met no outage, timeout or transient error, outside agreed maintenance. A payout "
+        "The share of payouts that met no outage, timeout or temporary fault, outside agreed maintenance. A payout "
         "counts once, however often it was tried. The difference is the first partner's share less the second's. We "
         f"are {CONFIDENCE_PERCENT}% sure that the true one is between the lowest and the highest."
     )

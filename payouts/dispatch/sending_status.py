@@ -17,7 +17,7 @@ class SendingStatus(Enum):
     INVALID = "Settings are invalid", "failed", "Nothing is sent until an administrator corrects its settings."
     PAUSED = "Paused", "failed", "Nothing is sent through it until someone resumes it."
     WATCHED = "Watched only", "", "Your own system sends its payouts. We follow them, and send nothing."
-    ALL_PAUSED = "Paused with all", "failed", "Nothing is sent until someone resumes all sending."
+    ALL_PAUSED = "All sending paused", "failed", "Nothing is sent until someone resumes all sending."
     DOWN = "Down", "unsure", "It is not answering. Sending resumes by itself once it answers a check."
     DRY = "Out of float", "failed", "Payouts that its float cannot pay are waiting for a top-up."
     RECOVERING = "Recovering", "pending", "It is answering again. We send one payout at a time until we are sure."

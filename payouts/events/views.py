@@ -8,15 +8,15 @@ from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from payouts.base import clock
+from payouts.base.plurals import count_of
 from payouts.events import outbox
 from payouts.events.endpoint_status import send_test, statuses
 from payouts.models import Endpoint, Payout, Webhook, WebhookState
-from payouts.models.fields import choices
+from payouts.models.fields import labelled
 from payouts.ui.access import may, needs, reporting, user_of
 from payouts.ui.lists import CreatedBetween, Selection, choice_filter, day_filter, ids_in, model_filter
 
@@ -27,7 +27,7 @@ MAY_REPLAY = ("operate", "change_endpoint")
 
 class WebhookFilter(CreatedBetween):
     endpoint = model_filter("Endpoint", Endpoint)
-    state = choice_filter("State", choices(WebhookState))
+    state = choice_filter("State", labelled(WebhookState))
     payout = django_filters.CharFilter(
         method="by_payout", label="Payout", max_length=200, widget=forms.SearchInput({"placeholder": "Its reference"})
     )
@@ -71,10 +71,10 @@ def act(request: HttpRequest) -> HttpResponse:
             if (confirmed := chosen if ticked else _as_confirmed(request, chosen)) is None:
                 return _confirmation(request, selection)
             count = outbox.replay(confirmed, user_of(request), which)
-            messages.success(request, f"{count:,} webhook{pluralize(count)} will be sent again.")
+            messages.success(request, f"{count_of(count, 'webhook')} will be sent again.")
         elif action == "stop" and ticked:
             count = outbox.stop(chosen, user_of(request), which)
-            messages.success(request, f"{count:,} webhook{pluralize(count)} will be tried no more.")
+            messages.success(request, f"{count_of(count, 'webhook')} will be tried no more.")
         else:
             messages.error(request, "Nothing was done. Tick those that are to be stopped.")
     return redirect(f"{reverse('webhooks')}?{request.GET.urlencode()}")

@@ -10,6 +10,7 @@ from django.template.defaultfilters import pluralize
 
 from partners.codes import money_words
 from payouts.base.accounts import AccountMatch, compare_accounts
+from payouts.base.plurals import count_of
 from payouts.history.exported import ExportedPayout
 from payouts.imports.loaders import BadRow, Tally
 from payouts.intake.observations import known_transfers
@@ -150,9 +151,9 @@ class LoadTally:
                 "Check that each row has its own transfer's status, and not the payout's."
             )
         if updated:
-            sentences.append(f"The file has later news of {updated:,} payout{pluralize(updated)} that we already had.")
+            sentences.append(f"The file has later news of {count_of(updated, 'payout')} that we already had.")
         if known:
-            sentences.append(f"It has nothing new of {known:,} payout{pluralize(known)} that we already had.")
+            sentences.append(f"It has nothing new of {count_of(known, 'payout')} that we already had.")
         sentences += [f"Row {row} changes nothing. {cause}" for row, cause in self._overruled]
         if more := self._overruled_count - len(self._overruled):
             sentences.append(f"{more:,} more such row{pluralize(more, ' changes,s change')} nothing.")

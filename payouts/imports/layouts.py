@@ -6,7 +6,7 @@ from django.db.models import TextChoices
 
 from partners.errors import ErrorCode
 from payouts.models import ImportKind
-from payouts.models.fields import choices, label
+from payouts.models.fields import labelled, spelled_out
 from payouts.tables.mappings import Column, TableMapping
 from payouts.tables.words import METHODS, USUAL_STATUSES, meaning
 
@@ -37,7 +37,7 @@ class ImportLayout(TableMapping[str], frozen=True):
     reference_examples: tuple[str, ...] = ()  # so that a reference can be found among other words
 
     def description(self) -> str:
-        columns = "; ".join(f"{label(field)}: “{heading}”" for field, heading in self.columns.items())
+        columns = "; ".join(f"{spelled_out(field)}: “{heading}”" for field, heading in self.columns.items())
         notation = [str(each.label) for each in (self.date_order, self.decimal_mark) if each]
         notation += [f"Charges: {self.charges_are.label.lower().rstrip('.')}"] if self.charges_are else []
         notation += [f"References look like {each}" for each in self.reference_examples]
@@ -62,7 +62,7 @@ _POSTINGS = {
     **meaning(LEFT_OUT, "draft, unposted, deleted, failed, rejected"),
 }
 _LEAVE_OUT = (LEFT_OUT, "Leave the row out")
-_CODES = [*choices(ErrorCode), (NO_ERROR, "No error")]
+_CODES = [*labelled(ErrorCode), (NO_ERROR, "No error")]
 
 # The first that is found in an error's words gives its code.
 _ERRORS = {

@@ -19,7 +19,7 @@ from payouts.imports.loaders import loader_of
 from payouts.jobs.scheduler import Job
 from payouts.mappings import screen
 from payouts.models import Import, ImportKind, Upload, UploadState
-from payouts.models.fields import choices
+from payouts.models.fields import labelled
 from payouts.models.uploads import STOPPED
 from payouts.store import files
 from payouts.tables.cells import text_of
@@ -31,7 +31,7 @@ from payouts.ui.lists import Selection
 
 
 class ImportFilter(django_filters.FilterSet):  # type: ignore[misc]
-    kind = django_filters.ChoiceFilter(label="Kind", choices=choices(ImportKind), empty_label="Any")
+    kind = django_filters.ChoiceFilter(label="Kind", choices=labelled(ImportKind), empty_label="Any")
 
 
 @needs("view_account")

@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRedirect
 
 from payouts.base.networks import network_name
-from payouts.models.fields import label
+from payouts.models.fields import label, spelled_out
 from payouts.tables.errors import UnreadableFileError
 from payouts.tables.mappings import TableMapping
 from payouts.ui.access import shown_text
@@ -59,7 +59,9 @@ def summary_of(settings: dict[str, Any] | None) -> MappingSummary | None:
     }
     columns = [
         MappedColumn(
-            heading, _FIELD_TITLES.get(fields[heading]) or label(fields[heading]), meanings.get(fields[heading], {})
+            heading,
+            _FIELD_TITLES.get(fields[heading]) or spelled_out(fields[heading]),
+            meanings.get(fields[heading], {}),
         )
         for heading in mapping.headings
         if heading in fields

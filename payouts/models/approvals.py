@@ -12,7 +12,8 @@ from django.db.models.functions import Concat, Lower
 from django.urls import reverse
 
 from partners.credentials import unseal
-from payouts.models.fields import InternalModel, label
+from payouts.models.fields import InternalModel, label, spelled_out
+from payouts.models.labels import ACTION_TITLES, TOPICS
 from payouts.models.payouts import Payout
 
 SEARCHED_TEXT = Lower(
@@ -172,5 +173,6 @@ class AuditEntry(InternalModel):
         ]
 
     def __str__(self) -> str:
-        action = self.action.removeprefix("payout.").replace("proposal.", "change.")
-        return label(action.replace(".", " ")).replace("Api", "API")
+        topic, _, verb = self.action.partition(".")
+        name = TOPICS.get(topic, spelled_out(topic))
+        return ACTION_TITLES.get(self.action) or (f"{name} {label(verb).lower()}".strip() if name else label(verb))

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from payouts.models.labels import LABELS
+
 Set = TypeVar("Set", contravariant=True)
 Get = TypeVar("Get", covariant=True)
 
@@ -45,10 +47,22 @@ class AmountField(models.Field[Set, Get]):
 
 
 def label(value: str) -> str:
-    return value.replace("_", " ").capitalize().replace("Sla ", "SLA ")
+    """A stored value, as a screen shows it."""
+    return LABELS.get(value) or spelled_out(value)
+
+
+def spelled_out(name: str) -> str:
+    """A field's name, or a value in a file that programs read, which must not change with the screens' words."""
+    return name.replace("_", " ").capitalize().replace("Sla ", "SLA ")
 
 
 def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:
+    """For a model, so that new words need no migration."""
+    return [(member.value, spelled_out(member)) for member in enum]
+
+
+def labelled(enum: type[StrEnum]) -> list[tuple[str, str]]:
+    """The choices of a form or a filter."""
     return [(member.value, label(member)) for member in enum]
 
 

@@ -11,6 +11,7 @@ from partners.models import Partner
 from partners.own_rules import OWN_RULE_LABEL
 from partners.readings import CallKind, Verdict
 from payouts.models.fields import UNCHECKED, AmountField, InternalModel, choices, label
+from payouts.models.labels import EVENT_TITLES
 from payouts.policy.states import CLOSED_EVENT, OVER_A_LIMIT, State
 
 
@@ -216,7 +217,8 @@ class Event(InternalModel):
 
     @property
     def title(self) -> str:
-        return label(self.state or self.type.removeprefix("payout.").replace(".", " "))
+        name = self.state or self.type.removeprefix("payout.").replace(".", " ")
+        return EVENT_TITLES.get(self.type) or label(name)
 
 
 class SearchTerm(InternalModel):

@@ -34,7 +34,7 @@ from django.utils import timezone
 from partners.models import Partner
 from payouts.base import clock
 from payouts.models import FeeLine, PostingKind
-from payouts.models.fields import AmountField, choices
+from payouts.models.fields import AmountField, labelled
 from payouts.owed.wording import DEBTOR_WORDS
 from payouts.policy.states import DiscrepancyKind
 from payouts.reconcile.discrepancies.debts import DEBTORS, OWED_BY, Debts
@@ -156,7 +156,7 @@ class OwedLineFilter(OwedFilter):
         empty_label=None,
     )
     figure = django_filters.ChoiceFilter(choices=FIGURES, method="by_figure", label="Show", empty_label=None)
-    kind = choice_filter("Kind", choices(DiscrepancyKind))
+    kind = choice_filter("Kind", labelled(DiscrepancyKind))
     age = choice_filter("Age", [(name, age.words) for name, age in AGES.items()], method="by_age")
     currency = django_filters.CharFilter(lookup_expr="iexact", label="Currency", widget=forms.HiddenInput)
 

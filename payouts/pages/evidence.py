@@ -40,7 +40,7 @@ class Proof(NamedTuple):
     """What shows that a payout was paid: the partner's reply, its statement, or else people's decision."""
 
     recipient: dict[str, Any]
-    transfer: Transfer | None  # None where it was paid outside the desk
+    transfer: Transfer | None  # None where it was paid another way
     receipt: str
     confirmed_at: datetime
     decision: models.Decision | None

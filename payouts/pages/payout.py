@@ -112,7 +112,7 @@ def act(request: HttpRequest, payout_id: UUID, name: str) -> HttpResponse:
             transaction.set_rollback(bool(result.refusal))  # or its file would be kept
         if not result.refusal:
             is_alone = action.decision and not two_people.is_on()
-            done = "Decided. It takes effect after a fresh check." if is_alone else action.done
+            done = "Decided. It takes effect after a fresh check with the partner." if is_alone else action.done
             if action.is_final and (stored := store.get(str(payout_id)).control.stop_request):
                 done = f"It will be {stored.state} once the partners have said that they did not pay it."
             messages.success(request, done)
@@ -187,14 +187,14 @@ def _page_context(request: HttpRequest, shown: models.Payout) -> dict[str, Any]:
         "may_recall": False,
     }
     if shown.reason == Reason.PARKED:  # the policy raises on it
-        return context | {"sentence": status_text.PARKED}
+        return context | {"status": status_text.PARKED}
     snapshot, registry = store.get(str(shown.id)), load_registry()
     return context | {
         "snapshot": snapshot,
         "can_check": registry.context.can_check(snapshot.transfers),
         "partners": partner_names(),
         "lookalike": likely_duplicates([snapshot]).get(snapshot.id) if snapshot.state in MAY_YET_BE_SENT else None,
-        "sentence": status_text.status_sentence(snapshot, shown.partner, case, registry),
+        "status": status_text.status_of(snapshot, shown.partner, case, registry),
         "offered": offered(snapshot, user_of(request), registry.context),
         "may_recall": may(request, "operate") and not recalls.obstacle(snapshot, registry.context),
         "proof": proof_of(snapshot, registry.context),

@@ -20,6 +20,7 @@ from django.views.decorators.http import require_POST
 from partners.codes import money_words
 from partners.readings import Verdict
 from payouts.audit import log as audit
+from payouts.base.plurals import count_of
 from payouts.models import BulkAction, Payout, RejectedFile, ReportedStatus, Transfer
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.reports import CLOCK_SLACK
@@ -69,7 +70,9 @@ class HeldPayoutsForm(forms.Form):
             )
         chosen = list({known[each].payout_id: known[each] for each in given}.values())
         if self.file.count is not None and len(chosen) > self.file.count:
-            raise forms.ValidationError(f"These are {len(chosen):,} payouts, and the file held {self.file.count:,}.")
+            raise forms.ValidationError(
+                f"You gave {count_of(len(chosen), 'payout')}, and the file held {self.file.count:,}."
+            )
         if (total := _sum_of(chosen)) and self.file.control_sum and total > self.file.control_sum:
             words = money_words(total, chosen[0].currency)
             raise forms.ValidationError(f"These come to {words}, which is more than the file's control sum.")

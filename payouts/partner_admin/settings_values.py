@@ -23,7 +23,7 @@ from partners.profiles import adapter_of
 from partners.repointing import readable_credentials
 from partners.tariff_forms import CreditTierForm, TariffForm, band_line, plain_decimal
 from payouts.approvals.proposals import FieldChange
-from payouts.models.fields import label
+from payouts.models.fields import spelled_out
 from payouts.partner_admin.durations import seconds_in_words
 
 SettingValues = dict[str, Any]
@@ -36,6 +36,8 @@ LABELS = {
     **{each.name: capfirst(str(each.verbose_name)) for each in Partner._meta.fields},
     "encrypted_credentials": "Credentials",
     "url": "Address",
+    "every_minutes": "Fetch every (minutes)",
+    "late_after_hours": "Late after (hours)",
     "paused_reason": "Reason for the pause",
     "timeout_seconds": "Timeout",
     "max_in_flight": "Calls at once",
@@ -150,10 +152,10 @@ def label_of(key: str, adapter: Adapter) -> str:
         return _setting_of(key, adapter).label
     if group == "route":
         country, currency, method, provider = name.split(" ", 3)
-        return f"Route {country.upper()} {currency.upper()} {label(method).lower()} {provider}".strip()
+        return f"Route {country.upper()} {currency.upper()} {spelled_out(method).lower()} {provider}".strip()
     if group in TERMS:
         return f"Tariff for {name}" if group == "tariff" else f"Service credit: {name}"
-    return f"Maintenance on {name[:-3]}" if group == "window" else LABELS.get(key, label(key))
+    return f"Maintenance on {name[:-3]}" if group == "window" else LABELS.get(key, spelled_out(key))
 
 
 def value_in_words(key: str, value: Any, adapter: Adapter) -> str:
@@ -175,6 +177,8 @@ def value_in_words(key: str, value: Any, adapter: Adapter) -> str:
         return f"{value['percent']}% of the month's fees"
     if group == "window":
         return f"{value['minutes']} minutes, repeats {Repeat(value['repeats']).label.lower()}"
+    if key == "method":
+        return spelled_out(value)
     if key in DURATIONS:
         return seconds_in_words(value)
     return ADAPTERS[value].label if key == "adapter" and value in ADAPTERS else plain_text(value)
@@ -235,4 +239,4 @@ def _setting_of(key: str, adapter: Adapter) -> Setting:
     """One that the adapter no longer has is taken for a secret."""
     group, _, name = key.partition(".")
     found = (each for each in getattr(adapter, group) if each.name == name)
-    return next(found, Setting(name, label(name)))
+    return next(found, Setting(name, spelled_out(name)))

@@ -102,7 +102,7 @@ def lapse_if_changed(change: Change, derived: DerivedState) -> bool:
     )
     if decision.kind is DecisionKind.PAID and not is_its_own_news:
         return False
-    why = f" ({derived.reason.replace('_', ' ')})" if derived.reason and derived.state is State.UNSURE else ""
+    why = f" ({derived.reason.in_words.lower()})" if derived.reason and derived.state is State.UNSURE else ""
     now_is = "known not to have moved" if derived.state in (State.QUEUED, State.DEAD_LETTER) else derived.state.in_words
     lapse(change, f"The payout has changed: it is now {now_is}{why}.")
     return True
@@ -133,7 +133,8 @@ def conclude(change: Change) -> None:
     elif decision.kind is DecisionKind.NOT_PAID and _is_confirmed_by_partner(change, decision):
         payout.control.halted = True
         state = DecisionState.APPLIED if decision.approved_at else DecisionState.LAPSED
-        _end(change, state, "The partner says that it did not pay.")
+        needless = "" if decision.approved_at else ", so no decision was needed"
+        _end(change, state, f"The partner says that it did not pay{needless}.")
     elif decision.approved_at and not fresh_checks_due(change):
         transfers = [payout.transfer(number) for number in decision.transfers]
         refusals = [*(_veto(change, decision, each) for each in transfers), _obstacle(change, decision)]
@@ -318,7 +319,8 @@ def _why_outdated(change: Change, decision: OpenDecision) -> str:
     )
     is_paid = any(change.status(each) is TransferStatus.PAID and not is_contested(each.evidence) for each in about)
     if is_paid and not (decision.corrects and decision.kind is DecisionKind.NOT_PAID):
-        return "The partner says that it paid."
+        needless = ", so no decision was needed" if decision.kind is DecisionKind.PAID else ""
+        return f"The partner says that it paid{needless}."
     if decision.kind in DEAD_LETTER_DECISIONS:
         return "A transfer may still be paid." if change.live else ""
     if decision.kind is DecisionKind.PAID:

@@ -79,7 +79,7 @@ def discrepancy_of_payment(change: Change, transfer: Transfer) -> DiscrepancyFin
     if any(each is not transfer for each in change.paid):
         return paid_twice(payout)
     if payout.control.said_paid_outside:
-        detail = "The partner paid, and people say that it was also paid outside the desk."
+        detail = "The partner paid, and people say that it was also paid another way."
         return DiscrepancyFinding(DiscrepancyKind.PAID_TWICE, detail, AlertKind.PAID_TWICE)
     if payout.control.refunded:
         detail = "The recipient was paid, and the sender was refunded too."

@@ -110,9 +110,7 @@ def obstacle_to_new_start(change: Change) -> str:
     if payout.is_refunded_in_ledger:
         return REFUNDED_IN_LEDGER
     if payout.control.said_paid_outside:
-        return (
-            "Someone has said that it was paid outside the desk. Propose that again, to have it approved or rejected."
-        )
+        return "Someone has said that it was paid another way. Propose that again, to have it approved or rejected."
     if change.disputed:
         return DISPUTED
     if payout.control.is_history:

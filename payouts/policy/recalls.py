@@ -36,7 +36,7 @@ def ask_back(change: Change, fact: AskBack) -> None:
 def _paid_transfer(change: Change) -> Transfer:
     """The first that was paid. Any later one is owed already, as paid twice."""
     if not change.paid:
-        raise NotAllowedError("It was paid outside the desk, so there is no partner to ask.")
+        raise NotAllowedError("It was paid another way, so there is no partner to ask.")
     transfer = min(change.paid, key=lambda each: each.evidence.paid_at or change.now)
     if change.contested or is_said_to_be_back(transfer.evidence):
         raise NotAllowedError("The money may have come back already. Settle that first, and then mark it as recalled.")

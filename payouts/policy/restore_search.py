@@ -185,7 +185,7 @@ def _apply_lost_ending(change: Change, ending: LostEnding | None) -> None:
     elif ending is LostEnding.REFUNDED_IN_LEDGER:  # if the entry is lost, that is as if it were withdrawn
         control.ledger_refund_noted = True
     elif ending:
-        reason = f"It had been {ending} in the books that the restore replaced."
+        reason = f"It had been {ending} in the database that the restore replaced."
         stopping.store_request(change, StopRequest(State(ending), "payoutdesk restore", reason))
 
 

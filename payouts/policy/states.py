@@ -57,6 +57,38 @@ class Reason(StrEnum):
     OVER_CEILING = "over_ceiling"
     OVER_DAILY_TOTAL = "over_daily_total"
 
+    @property
+    def in_words(self) -> str:
+        return _CAUSES[self]
+
+
+_CAUSES = {
+    Reason.IN_DOUBT: "No clear reply",
+    Reason.VANISHED: "Partner cannot find it",
+    Reason.MISMATCH: "Payment differs",
+    Reason.UNCONFIRMED_FAILURE: "Failure not confirmed",
+    Reason.REVIVED: "May still be paid",
+    Reason.DISPUTED: "Debit on a statement",
+    Reason.CLAIMED: "Resend not reported",
+    Reason.PAYMENT_WITHDRAWN: "Evidence withdrawn",
+    Reason.HALTED: "Sending was stopped",
+    Reason.MARKED_NOT_PAID: "Marked not paid",
+    Reason.EXPIRED: "Expired",
+    Reason.OUT_OF_ATTEMPTS: "No attempts left",
+    Reason.FAILED_REPEATEDLY: "Failed three times",
+    Reason.OUT_OF_TRANSFERS: "No partner took it",
+    Reason.RESTORED: "Database restored",
+    Reason.FAILED_UNSEEN: "May be refunded",
+    Reason.MAYBE_RESENT: "May have been resent",
+    Reason.NO_ROUTE: "No route",
+    Reason.REFUNDED_IN_LEDGER: "Refunded in the ledger",
+    Reason.REFUND_WITHDRAWN: "Refund was reversed",
+    Reason.PARKED: "Set aside after a bug",
+    Reason.RECALLED: "Recalled",
+    Reason.IN_FILE: "In a payout file",
+    Reason.OVER_CEILING: "Over the ceiling",
+    Reason.OVER_DAILY_TOTAL: "Over the daily total",
+}
 
 OVER_A_LIMIT = (Reason.OVER_CEILING, Reason.OVER_DAILY_TOTAL)
 
@@ -106,7 +138,7 @@ class DecisionKind(StrEnum):
         return {
             DecisionKind.PAID: "Mark paid",
             DecisionKind.NOT_PAID: "Mark not paid",
-            DecisionKind.PAID_OUTSIDE: "Paid outside the desk",
+            DecisionKind.PAID_OUTSIDE: "Paid another way",
             DecisionKind.CORRECT_RECIPIENT: "Correct the recipient",
             DecisionKind.SEND_AGAIN: "Send it again",
         }[self]

@@ -69,7 +69,7 @@ def apply_reported_send(change: Change, transfer: Transfer, send: Reply) -> None
         transfer.closed = was_closed
         return
     over = control.stopped or (
-        "paid outside the desk" if control.said_paid_outside else "refunded" if control.refunded else ""
+        "paid another way" if control.said_paid_outside else "refunded" if control.refunded else ""
     )
     if over and status in LIVE:
         message = f"The sender sent a payout after it was {over}. That transfer may be paid too."

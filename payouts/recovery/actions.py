@@ -53,7 +53,7 @@ def start_recovery(actor: User | str, reason: str) -> None:
         partners_words={},
         repeats_until=None,
         paused=True,
-        paused_reason="The books were restored from a backup.",
+        paused_reason="The database was restored from a backup.",
     )
     detection.remember_database(Installation.objects.get())
     _take_back_safe_to_resend()
@@ -135,9 +135,10 @@ def propose_written_word(partner: Partner, listed: str, user: User, reason: str)
     unknown = given - {each.casefold() for both in known.values_list("reference", "short_reference") for each in both}
     if len(unknown) > MAX_REFERENCES:
         raise NotAllowedError(
-            f"{len(unknown):,} of these are not in the books yet. Submit everything again first, and let it be found."
+            f"Our records do not have {len(unknown):,} of these yet. "
+            "Submit everything again first, and let it be found."
         )
-    taken = f"{len(given):,} listed, of which {len(unknown):,} are not in the books" if given else "None"
+    taken = f"{len(given):,} listed, of which our records lack {len(unknown):,}" if given else "None"
     return proposals.propose(
         kind=ProposalKind.PARTNER_WORD,
         partner=partner.slug,

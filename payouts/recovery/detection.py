@@ -42,9 +42,9 @@ def sign_of_restore(installation: Installation) -> str:
     if (home := settings.PRIVATE_DATABASE_HOME) and installation.files_mark:
         name, _, identity = installation.files_mark.partition(" ")
         if not (home / name).exists() or identity not in _identities(home / name):
-            return "The home is a copy of the one in which the books were last kept."
+            return "The home is a copy of the one in which the database was last used."
     if installation.lost_at:
-        return f"{installation.lost_at} has a transfer that the books lack, so they are an old copy."
+        return f"{installation.lost_at} has a transfer that our records lack, so the database is an old copy."
     return ""
 
 

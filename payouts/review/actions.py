@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.contrib.auth.models import User
 
+from payouts.base.periods import day_in_words
 from payouts.models import PayoutCase
 from payouts.policy import facts
 from payouts.policy.facts import NotAllowedError
@@ -14,7 +15,8 @@ from payouts.policy.states import NOT_OVER, DecisionKind, State
 from payouts.review import forms
 from payouts.review.forms import ActionInput
 
-_STOPS = "It is never sent again, and the caller is told, so that it can refund its customer."
+_STOPS = "It is never sent again, and your system is told, so that it can refund the customer."
+_CHECKED = "We first check with the partner, and change nothing if its answer disagrees."
 
 # Hands a payout between people: it edits the case, and returns the action and the detail for the audit log.
 CaseEdit = Callable[[PayoutCase, Payout, ActionInput, User], tuple[str, str]]
@@ -72,7 +74,8 @@ def _wait(case: PayoutCase, payout: Payout, given: ActionInput, user: User) -> t
         replaced = f" It replaces ticket {case.ticket}."
     case.assignee, case.ticket, case.chase_on = None, given.ticket, given.chase_on
     case.asked_in, case.asked_of = payout.state, payout.partner
-    detail = f"Ticket {given.ticket}, to chase on {given.chase_on}.{replaced} {given.reason}"
+    day = day_in_words(given.chase_on) if given.chase_on else ""  # none while we only try whether it is allowed
+    detail = f"Ticket {given.ticket}, to chase on {day}.{replaced} {given.reason}"
     return "payout.waiting_on_the_partner", detail
 
 
@@ -113,7 +116,7 @@ ACTIONS = {
     # The approver is the second person already, so these wait for no other.
     "release": PayoutAction(
         title="Approve and send",
-        effect="It is held no longer, and goes out.",
+        effect="The payout is no longer held, and is sent.",
         done="Approved.",
         fact=lambda actor, given: facts.Release(actor, reason=given.reason, seen=given.seen),
         permission="approve",
@@ -123,7 +126,7 @@ ACTIONS = {
     "turn_down": PayoutAction(
         title="Reject",
         effect=f"It is cancelled. {_STOPS}",
-        done="Rejected. The caller is told.",
+        done="Rejected. Your system is told.",
         form=forms.ReasonForm,
         fact=_stop(State.CANCELLED),
         cannot_wait=True,
@@ -132,29 +135,27 @@ ACTIONS = {
     ),
     "retry": PayoutAction(
         title="Retry",
-        effect="It goes out again as a new transfer, after a check if one is needed.",
+        effect="The payout is sent again as a new transfer. If needed, we first check with the partner.",
         done="Queued again.",
         fact=_retry,
         sends=True,
     ),
     "check": PayoutAction(
         title="Check now",
-        effect="Asks the partner. It moves no money.",
+        effect="We ask the partner for its status. This moves no money.",
         done="The partner is being asked.",
         fact=lambda actor, given: facts.CheckNow(actor, reason=given.reason),
         cannot_wait=True,
     ),
-    "mark_paid": _decision(
-        DecisionKind.PAID, "The payout is paid, unless a fresh check says otherwise.", forms.PaidForm
-    ),
+    "mark_paid": _decision(DecisionKind.PAID, f"The payout is marked as paid. {_CHECKED}", forms.PaidForm),
     "mark_not_paid": _decision(
         DecisionKind.NOT_PAID,
-        "The payout becomes a dead letter, to retry or fail, unless a fresh check says otherwise.",
+        f"The payout becomes a dead letter, which you can retry or fail. {_CHECKED}",
         forms.NotPaidForm,
     ),
     "never_send": PayoutAction(
         title="Never send again",
-        effect="For when the sender was refunded. Checks go on, and an urgent alert opens if it turns out paid.",
+        effect="Use this if the customer was refunded. Checks go on, and an urgent alert opens if it turns out paid.",
         done="It is never sent again. Checks go on.",
         form=forms.ReasonForm,
         fact=lambda actor, given: facts.NeverSend(actor, reason=given.reason),
@@ -164,22 +165,22 @@ ACTIONS = {
     ),
     "send_again": _decision(
         DecisionKind.SEND_AGAIN,
-        "It goes out as a new transfer, after a fresh check. First make sure that it was neither paid nor refunded.",
+        "It is sent as a new transfer, after a fresh check. First make sure that it was neither paid nor refunded.",
         forms.EvidenceForm,
     ),
     "make_current": PayoutAction(
         title="Make it current",
-        effect="It was imported as history. From now on its sender is told when to send it again, or to refund it.",
-        done="It is history no longer.",
+        effect="It was imported as history. From now on your system is told when to send it again, or to refund it.",
+        done="It is now treated as a current payout.",
         form=forms.ReasonForm,
         fact=lambda actor, given: facts.MakeCurrent(actor, reason=given.reason, seen=given.seen),
     ),
     "correct_recipient": _decision(
-        DecisionKind.CORRECT_RECIPIENT, "It goes out to the new details, as a new transfer.", forms.RecipientForm
+        DecisionKind.CORRECT_RECIPIENT, "The payout is sent to the new details, as a new transfer.", forms.RecipientForm
     ),
     "send_through": PayoutAction(
         title="Send through another partner",
-        effect="It goes out there as a new transfer, after a check here if one is needed.",
+        effect="It is sent there as a new transfer. If needed, we first check with its present partner.",
         done="Queued at the other partner.",
         form=forms.PartnerChoiceForm,
         fact=_retry,
@@ -192,7 +193,7 @@ ACTIONS = {
     ),
     "move": PayoutAction(
         title="Move to another partner",
-        effect="It waits for that partner instead, after a check here if one is needed.",
+        effect="It waits for that partner instead. If needed, we first check with its present partner.",
         done="Moved.",
         form=forms.PartnerChoiceForm,
         fact=lambda actor, given: facts.MoveToPartner(actor, given.partner, reason=given.reason, seen=given.seen),
@@ -200,7 +201,7 @@ ACTIONS = {
     "fail": PayoutAction(
         title="Fail",
         effect=_STOPS,
-        done="Failed. The caller is told.",
+        done="Failed. Your system is told.",
         form=forms.ReasonForm,
         fact=_stop(State.FAILED),
         is_final=True,
@@ -208,7 +209,7 @@ ACTIONS = {
     "cancel": PayoutAction(
         title="Cancel",
         effect=_STOPS,
-        done="Cancelled. The caller is told.",
+        done="Cancelled. Your system is told.",
         form=forms.ReasonForm,
         fact=_stop(State.CANCELLED),
         offered_in=[State.QUEUED],
@@ -216,7 +217,7 @@ ACTIONS = {
     ),
     "approve": PayoutAction(
         title="Approve",
-        effect="A fresh check runs, and the decision takes effect if the answer allows.",
+        effect="We check with the partner, and the decision takes effect if its answer allows.",
         done="Approved.",
         form=forms.DecisionForm,
         fact=lambda actor, given: facts.Approve(given.decision, actor, reason=given.reason),
@@ -229,7 +230,9 @@ ACTIONS = {
         form=forms.RejectionForm,
         fact=lambda actor, given: facts.Reject(given.decision, actor, reason=given.reason),
     ),
-    "claim": PayoutAction(title="Take", effect="Shows others that you have it.", done="It is yours.", edit=_claim),
+    "claim": PayoutAction(
+        title="Assign to me", effect="Shows others that you are dealing with it.", done="It is yours.", edit=_claim
+    ),
     "assign": PayoutAction(
         title="Assign",
         effect="Shows who is dealing with it.",
@@ -239,7 +242,7 @@ ACTIONS = {
     ),
     "wait": PayoutAction(
         title="Wait on the partner",
-        effect="It is set aside for whoever is on shift on the day to chase. Checks go on.",
+        effect="Use this once you have asked the partner. It comes back on the day to chase, and checks go on.",
         done="It is waiting on the partner.",
         form=forms.WaitForm,
         edit=_wait,
@@ -253,7 +256,7 @@ ACTIONS = {
     ),
     "note": PayoutAction(
         title="Add a note",
-        effect="It goes in the history for good.",
+        effect="The note stays in the payout's history, and cannot be removed.",
         done="Noted.",
         form=forms.NoteForm,
         edit=_note,

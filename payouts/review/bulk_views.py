@@ -19,6 +19,7 @@ from payouts.audit import log as audit
 from payouts.base.totals import total, totals_by
 from payouts.mappings.screen import summary_of
 from payouts.models import Attachment, BulkAction, BulkRowStatus, BulkState
+from payouts.models.fields import label
 from payouts.models.review import AWAITING_APPROVAL, CALLED_OFF, NOT_CONFIRMED
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
@@ -43,7 +44,7 @@ RESULTS = {
     DecisionState.APPROVED.value: "Awaits its fresh check",
     BulkRowStatus.DONE.value: "Done",
     DecisionState.APPLIED.value: "Applied",
-    DecisionState.LAPSED.value: "Lapsed",
+    DecisionState.LAPSED.value: label(DecisionState.LAPSED),
     DecisionState.REJECTED.value: "Rejected",
     NOT_DONE: "Not done",
     BulkRowStatus.SKIPPED.value: "Skipped",

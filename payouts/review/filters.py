@@ -19,7 +19,7 @@ from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
 from payouts.base.calendar import end_of, start_of
 from payouts.models import Alert, Call, Payout
-from payouts.models.fields import choices
+from payouts.models.fields import labelled
 from payouts.policy.states import NOT_OVER, Reason, State
 from payouts.review.facets import MetadataPair
 from payouts.review.queues import IS_ASKED, Payouts, Queue, WaitsFor, waits_for
@@ -106,7 +106,7 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
     looked_up = frozenset(each.name for each in fields(Lookup))
 
     q = LookupFilter(label="Search", read=str, widget=forms.HiddenInput)
-    state = choice_filter("State", choices(State))
+    state = choice_filter("State", labelled(State))
     partner = model_filter("Partner", Partner)
     amount = _lookup_filter("Amount", "2,500.50", _amount)
     min_amount = _lookup_filter("Amount at least", "1,000", _amount)
@@ -115,8 +115,8 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
     country = _lookup_filter("Country", "Zambia", named_country)
     provider = _lookup_filter("Network", "MTN")
     metadata = _lookup_filter("Metadata", "employer=Acme", MetadataPair.read)
-    error_code = choice_filter("Error code", choices(ErrorCode))
-    watched = choice_filter("Kind", [("False", "Ordered"), ("True", "Watched")])
+    error_code = choice_filter("Error code", labelled(ErrorCode))
+    watched = choice_filter("Kind", [("False", "Sent by Payout Desk"), ("True", "Watched")])
     since = day_filter("From")
     until = day_filter("To")
     overdue = choice_filter("Overdue", [("True", "Yes")], widget=forms.HiddenInput)
@@ -124,7 +124,7 @@ class PayoutFilter(django_filters.FilterSet):  # type: ignore[misc]
     behind = DrilldownFilter(label="Behind", widget=forms.HiddenInput)
     unrecognised = django_filters.NumberFilter(
         method="by_reply_group",
-        label="Waiting on replies of group",
+        label="Waiting on unrecognised reply",
         decimal_places=0,
         max_digits=19,
         widget=forms.HiddenInput,
@@ -161,13 +161,15 @@ class QueueFilter(PayoutFilter):
     in_view = ("partner", "error_code", "waits_for", "assignee")
     looked_up = PayoutFilter.looked_up - {"currency"}  # the queues' own index has it
 
-    state = choice_filter("State", choices(State), widget=forms.HiddenInput)
-    error_code = choice_filter("Error code", choices(ErrorCode), null_label="None")
+    state = choice_filter("State", labelled(State), widget=forms.HiddenInput)
+    error_code = choice_filter("Error code", labelled(ErrorCode), null_label="None")
     waits_for = choice_filter("Status", WaitsFor.choices, method="by_waits_for")
     assignee = choice_filter(
         "Assigned to", operator_choices, field_name="case__assignee__username", null_label="Nobody"
     )
-    reason = choice_filter("Cause", choices(Reason), null_label="None", widget=forms.HiddenInput)
+    reason = choice_filter(
+        "Cause", [(each.value, each.in_words) for each in Reason], null_label="None", widget=forms.HiddenInput
+    )
     reply = django_filters.CharFilter(method="by_reply", label="Reply", widget=forms.HiddenInput)
     ticket = django_filters.CharFilter(method="by_ticket", label="Ticket", widget=forms.HiddenInput)
 

@@ -12,7 +12,7 @@ from payouts.base import clock
 from payouts.intake.accounts import account_problem
 from payouts.intake.results import Refused, validate
 from payouts.intake.schemas import RecipientIn, WatchedRecipientIn
-from payouts.models.fields import label
+from payouts.models.fields import spelled_out
 from payouts.policy.snapshot import Payout, Recipient
 from payouts.roles import operator_choices
 from payouts.store import files
@@ -83,7 +83,7 @@ class OptionalReasonForm(ActionForm):
 
 
 class PartnerChoiceForm(ReasonForm):
-    partner = forms.ChoiceField(help_text="It then stays with this partner, and has no fallback.")
+    partner = forms.ChoiceField(help_text="It then stays with this partner, and never moves to another by itself.")
     field_order = ["partner"]
 
     def offer(self, partners: list[tuple[str, str]]) -> None:
@@ -102,7 +102,9 @@ class PaidForm(EvidenceForm):
         help_text="The receipt number. It goes on the proof of payment.",
     )
     transfer = forms.TypedChoiceField(label="The transfer that was paid", coerce=int)
-    written_word = _written_word_tick("Needed where the partner's check cannot find it.")
+    written_word = _written_word_tick(
+        "Such as an e-mail from the partner. This is needed if our check cannot find the payout."
+    )
     field_order = ["transfer", "partner_reference"]
 
     def prepare(self) -> None:
@@ -116,7 +118,7 @@ class PaidForm(EvidenceForm):
             self.fields[
                 "partner_reference"
             ].help_text = (
-                "Of its report or ticket. To give each payout its own receipt number, upload the partner's answers."
+                "Such as its ticket number. To give each payout its own receipt number, upload the partner's answers."
             )
 
     def clean(self) -> dict[str, Any]:
@@ -134,7 +136,9 @@ class PaidOutsideForm(EvidenceForm):
 
 
 class NotPaidForm(EvidenceForm):
-    written_word = _written_word_tick("Needed where no check can show that it was not paid.")
+    written_word = _written_word_tick(
+        "Such as an e-mail from the partner. This is needed if no check can show that it was not paid."
+    )
 
 
 class AnswersForm(ReasonForm):
@@ -145,7 +149,7 @@ class AnswersForm(ReasonForm):
 class RecipientForm(EvidenceForm):
     name = forms.CharField(max_length=200)
     account = forms.CharField(max_length=200)
-    provider = forms.CharField(max_length=200, required=False)
+    provider = forms.CharField(label="Network or bank", max_length=200, required=False)
     field_order = ["name", "account", "provider"]
 
     def prepare(self) -> None:
@@ -157,7 +161,7 @@ class RecipientForm(EvidenceForm):
         details = {name.removeprefix(_DETAIL): "" for name in required if name.startswith(_DETAIL)} | recipient.details
         for key, value in details.items():
             if isinstance(value, str):
-                self.fields[_DETAIL + key] = forms.CharField(label=label(key), required=False, initial=value)
+                self.fields[_DETAIL + key] = forms.CharField(label=spelled_out(key), required=False, initial=value)
         self.order_fields([*self.field_order, *self._details()])
 
     def _details(self) -> list[str]:

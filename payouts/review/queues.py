@@ -57,7 +57,7 @@ class WaitsFor(models.TextChoices):
     PERSON = "person", "Needs a person"
     DECISION = "decision", "Waiting for a decision"
     PARTNER = "partner", "Waiting on the partner"
-    CHECKS = "checks", "Checks are settling it"
+    CHECKS = "checks", "Being checked automatically"
 
 
 def waits_for() -> Case:

@@ -9,6 +9,7 @@ import msgspec
 from partners.readings import CallKind, Verdict
 from payouts.base.ids import made_at
 from payouts.models import AuditEntry, Call, Discrepancy, Event, Import, Payout
+from payouts.models.fields import label
 from payouts.policy import parking
 from payouts.policy.facts import Reply
 from payouts.policy.replies import reply_as_call
@@ -16,15 +17,15 @@ from payouts.policy.snapshot import HistoryRow
 from payouts.policy.states import CLOSED_EVENT, DiscrepancyKind
 
 MAX_ALIKE_SHOWN = 3  # a longer run of checks with one answer shows its first and its last
-_OF_STATEMENTS = {
-    "statement.paid": "Settled by a statement",
-    "statement.returned": "Returned, by a statement",
-    "statement.prompted": "Questioned by a statement",
-    "statement.withdrawn": "Evidence withdrawn",
-    "report.accepted": "Accepted, by a status report",
-    "report.paid": "Paid, by a status report",
-    "report.rejected": "Rejected, by a status report",
-    "report.withdrawn": "Evidence withdrawn",
+_CALLS: dict[str, str] = {
+    CallKind.SEND: "Attempt to send",
+    CallKind.CHECK: "Status check",
+    CallKind.CALLBACK: "Message from the partner",
+}
+_ANSWERS: dict[str, str] = {
+    Verdict.UNKNOWN: "no clear answer",
+    Verdict.NEVER_SENT: "it did not reach the partner",
+    Verdict.ASKED: "the partner will answer later",
 }
 
 
@@ -55,8 +56,16 @@ class TimelineEntry(NamedTuple):
     is_kept: bool = False  # the call has yet to be applied
 
     @property
-    def of_statement(self) -> str:
-        return _OF_STATEMENTS.get(self.event.type, "") if self.event else ""
+    def is_of_statement(self) -> bool:
+        return bool(self.event and self.event.type.startswith(("statement.", "report.")))
+
+    @property
+    def call_title(self) -> str:
+        return _CALLS[self.call.kind] if self.call else ""
+
+    @property
+    def call_answer(self) -> str:
+        return _ANSWERS.get(self.call.verdict) or label(self.call.verdict).lower() if self.call else ""
 
 
 def timeline(payout: Payout, *, whole: bool = False) -> list[TimelineEntry]:

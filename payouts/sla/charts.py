@@ -6,13 +6,13 @@ from itertools import accumulate
 
 from partners.errors import ErrorCode, FaultOwner
 from payouts.base.periods import Period, interval_in_words
-from payouts.models.fields import label
+from payouts.models.fields import label, spelled_out
 from payouts.sla import measures, tables
 from payouts.sla.drilldown import drilldown_url
 from payouts.sla.measures import Measure
 from payouts.sla.numbers import PERCENTILES, Attainment, SlaNumbers
 from payouts.ui import panels, plots
-from payouts.ui.panels import Cell, Panel, text
+from payouts.ui.panels import Cell, Panel, named, text
 from payouts.ui.plots import COLOURS, Marks, Series, Timeline
 
 SIDES = (plots.BLUE, plots.AMBER)
@@ -25,7 +25,9 @@ def _chart(
     """`first` is the heading of the first column, and its rows' names."""
     heading, names = first
     rows = [[text(name), *cells] for name, *cells in zip(names, *(each.cells for each in series), strict=True)]
-    return Panel(name, title, note, [heading, *(each.name for each in series)], rows, is_chart=True, clicked=clicked)
+    shown, exported = [each.name for each in series], [each.heading or each.name for each in series]
+    panel = Panel(name, title, note, [heading, *shown], rows, is_chart=True, clicked=clicked)
+    return replace(panel, file_headings=[heading, *exported])
 
 
 def _attempts(all_numbers: Sequence[SlaNumbers]) -> Series:
@@ -34,7 +36,13 @@ def _attempts(all_numbers: Sequence[SlaNumbers]) -> Series:
 
 def _by_code(all_numbers: Sequence[SlaNumbers], codes: Sequence[ErrorCode]) -> list[Series]:
     return [
-        Series(label(code), COLOURS[code], [tables.code_rate(each, code) for each in all_numbers]) for code in codes
+        Series(
+            label(code),
+            COLOURS[code],
+            [tables.code_rate(each, code) for each in all_numbers],
+            heading=spelled_out(code),
+        )
+        for code in codes
     ]
 
 
@@ -52,7 +60,7 @@ def faults_by_partner(now: Sequence[SlaNumbers], before: Sequence[SlaNumbers]) -
     bars = Series("This period", plots.RED, [_faults(each) for each in now])
     previous = Series("Previous period", plots.PALE, [_faults(each) for each in before])
     allowed = Series("Allowed by its target", plots.BLUE, [_allowed(each.fault_free) for each in now])
-    note = "The share of attempts that met an outage, a timeout or a transient error, outside agreed maintenance."
+    note = "The share of attempts that met an outage, a timeout or a temporary fault, outside agreed maintenance."
     panel = _chart("faults", "Each partner's own faults", note, ("Partner", names), [bars, previous, allowed], "bar")
     if not any(each.attempts for each in now):
         return panel
@@ -67,7 +75,8 @@ def heat_map(now: Sequence[SlaNumbers], before: Sequence[SlaNumbers]) -> Panel:
         "The partner's own faults are red, and come first."
     )
     red = sum(code.fault is FaultOwner.PARTNER for code in codes)
-    series = [_attempts(now), *columns, *(each._replace(name=f"{each.name}, previous") for each in earlier)]
+    previous = [each._replace(name=f"{each.name}, previous", heading=f"{each.heading}, previous") for each in earlier]
+    series = [_attempts(now), *columns, *previous]
     panel = _chart("heat-map", "Error codes by partner", note, ("Partner", names), series, "cell")
     return _drawn(panel, plots.heat_map(names, columns, earlier, red) if columns else None, now)
 
@@ -80,6 +89,8 @@ def codes_side_by_side(pair: Sequence[SlaNumbers]) -> Panel:
         for each, colour in zip(pair, SIDES, strict=True)
     ]
     panel = _chart("codes", "Error codes", "Each bar is a share of attempts.", ("Code", names), bars, "bar")
+    rows = [[named(code), *row[1:]] for code, row in zip(codes, panel.rows, strict=True)]
+    panel = replace(panel, rows=rows)
     return _drawn(panel, plots.ranked_bars(names, bars) if codes else None, pair)
 
 

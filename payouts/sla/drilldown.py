@@ -17,6 +17,7 @@ from partners.readings import CallKind
 from payouts.base.calendar import EARLIEST, Calendar
 from payouts.base.networks import network_key
 from payouts.base.periods import interval_in_words
+from payouts.base.plurals import count_of
 from payouts.models import CountedAttempt, CountedTransfer, Payout, SlaSumsState
 from payouts.models.fields import label
 from payouts.policy.states import TransferOutcome
@@ -160,7 +161,7 @@ class Drilldown:
         of = ""
         if self.count <= MAX_COUNTED:
             payouts = self.rows.values("payout_id").distinct().count()
-            of = f", made for {payouts:,} payout{pluralize(payouts)}"
+            of = f", made for {count_of(payouts, 'payout')}"
         return (
             f"This figure counts {self._size}{of}. Each payout is listed once, even if it had several {self.noun}s. "
             f"Times are in {self.calendar.zone}, as in the SLA."

@@ -7,6 +7,7 @@ from partners.errors import FaultOwner
 from partners.models import Partner, SlaTarget
 from payouts.base.networks import network_name
 from payouts.base.periods import moment_in_words
+from payouts.base.plurals import count_of
 from payouts.models.fields import label
 from payouts.sla import measures, tables
 from payouts.sla.charts import OverTime
@@ -63,7 +64,7 @@ class PartnerPage:
         aim = f"; the target is {tables.target_words(now.fault_free)}" if has_target else ""
         left_out = now.attempts.total() - now.fault_free.judged
         excused = f", without {left_out:,} in maintenance" if left_out else ""
-        yield "Fault-free", tables.fault_free(now), f"Of {now.fault_free.judged:,} attempts{excused}{aim}"
+        yield "Fault-free", tables.fault_free(now), f"Of {count_of(now.fault_free.judged, 'attempt')}{excused}{aim}"
         if has_target:
             faults = tables.against_allowed(now.fault_free)
             allows = (
@@ -71,10 +72,14 @@ class PartnerPage:
             )
             yield "The partner's faults", faults._replace(text=f"{now.fault_free.missed:,}"), allows
         else:
-            yield "Went unsure", tables.went_unsure(now), f"Of {now.transfers():,} transfers"
+            yield "Went unsure", tables.went_unsure(now), f"Of {count_of(now.transfers(), 'transfer')}"
         if partner.sla_paid_within_minutes:
             name, aim = f"Paid within {partner.sla_paid_within_minutes:,} min", tables.target_words(now.paid_in_time)
-            yield name, tables.paid_in_time(now), f"Of {now.paid_in_time.judged:,} transfers; the target is {aim}"
+            yield (
+                name,
+                tables.paid_in_time(now),
+                f"Of {count_of(now.paid_in_time.judged, 'transfer')}; the target is {aim}",
+            )
         else:
             yield "Time to final state", tables.time_taken(now, measures.FINAL_MS, 95), "95% took no longer"
         yield "Minutes down", panels.minutes(now.down), "Outside agreed maintenance"

@@ -19,14 +19,14 @@ from payouts.ui.panels import Cell, Panel
 SCORECARD_COLUMNS = {
     "Partner": "",
     "Attempts": "Finished sends, ours or watched. Checks are not counted.",
-    "Fault-free": "Attempts that met no outage, timeout or transient error, outside agreed maintenance.",
-    "Change": "In that share since the previous period, in percentage points.",
+    "Fault-free": "Attempts that met no outage, timeout or temporary fault, outside agreed maintenance.",
+    "Change": "The change in that share since the previous period, in percentage points.",
     "Target": "The share that should be fault-free.",
     "Faults": "The attempts that were not fault-free, against the most that would still meet the target.",
-    "Main cause": "The commonest of the partner's faults, and the network if one had most of them.",
+    "Main cause": "The most common of the partner's faults, and the network if one had most of them.",
     "Paid in time": "Transfers paid within the partner's agreed time.",
-    "Went unsure": "Transfers whose money, for a time, may or may not have moved.",
-    "Minutes down": "While its breaker was open, or attempts failed in a run.",
+    "Went unsure": "Transfers where, for a time, we did not know if they were paid.",
+    "Minutes down": "While we had stopped sending because it was down, or many attempts in a row failed.",
 }
 
 # A network is named as the cause if it has this share of the errors, and their rate there is so many times the rest's.
@@ -53,7 +53,7 @@ def scorecard(form: SlaForm, query: str) -> list[Panel]:
 
 
 def main_cause(scope: Scope, by_network: Mapping[CorridorFilter, Counts]) -> Cell:
-    """The commonest of the partner's faults. Where it had none, the commonest other error, and whose that is."""
+    """The most common of the partner's faults. Where it had none, the commonest other error, and whose that is."""
     attempts = sum(by_network.values(), Counts())
     if not (met := [code for code in ErrorCode if attempts[code]]):
         return panels.text("No errors" if attempts else "", look="muted")

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from urllib.parse import urlencode
 
-from django.template.defaultfilters import pluralize
-
 from partners.errors import ErrorCode, FaultOwner
 from partners.models import Partner
 from payouts.base.calendar import Calendar
 from payouts.base.networks import network_name
 from payouts.base.periods import interval_in_words
+from payouts.base.plurals import count_of
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN
+from payouts.models.fields import label
 from payouts.policy.states import TransferOutcome
 from payouts.sla import measures
 from payouts.sla.drilldown import FAULTS, drilldown_url
@@ -61,7 +61,7 @@ def against_allowed(attainment: Attainment) -> Cell:
     """For example "38 faults; the target allows 4"."""
     if not attainment.judged:
         return panels.NO_DATA
-    words = f"{attainment.missed:,} fault{pluralize(attainment.missed)}"
+    words = f"{count_of(attainment.missed, 'fault')}"
     allows = "" if attainment.allowed is None else f"; the target allows {attainment.allowed:,}"
     return Cell(words + allows, attainment.missed, look="wraps missed" if attainment.is_met is False else "wraps")
 
@@ -122,7 +122,7 @@ def targets_panel(columns: Columns) -> Panel:
             (
                 "Fault-free",
                 fault_free,
-                "Attempts that met no outage, timeout or transient error, outside agreed maintenance.",
+                "Attempts that met no outage, timeout or temporary fault, outside agreed maintenance.",
             ),
             (
                 "Faults",
@@ -154,7 +154,7 @@ def targets_panel(columns: Columns) -> Panel:
             ),
             *_budget_lines("Paid in time", lambda each: each.paid_in_time, "Late or unpaid"),
         ]
-    return _panel("targets", "Targets", "Attainment is rounded down.", columns, sections)
+    return _panel("targets", "Targets", "The shares are rounded down.", columns, sections)
 
 
 def _excused(numbers: SlaNumbers) -> Cell:
@@ -186,7 +186,7 @@ def _percentiles(name: str, measure: Measure, means: str) -> Iterator[_Line]:
 
 
 def _fault_line(fault: FaultOwner) -> _Line:
-    codes = ", ".join(code.replace("_", " ") for code in ErrorCode if code.fault is fault)
+    codes = ", ".join(label(code)[0].lower() + label(code)[1:] for code in ErrorCode if code.fault is fault)
     return FAULTS[fault], lambda each: _fault_rate(each, fault), f"The share of attempts with: {codes}."
 
 
@@ -222,7 +222,7 @@ def numbers_panel(columns: Columns) -> Panel:
                 "From the first send until we heard that it was paid or not. Open transfers are left out.",
             ),
             ("Still open", lambda each: _transfers(each, TransferOutcome.OPEN), "Neither paid nor closed yet."),
-            ("Went unsure", went_unsure, "The share of transfers whose money, for a time, may or may not have moved."),
+            ("Went unsure", went_unsure, "The share of transfers that were unsure for a time."),
             *_percentiles("Time unsure", measures.UNSURE_MS, "Of those that are unsure no longer."),
             (
                 "Still unsure",

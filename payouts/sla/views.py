@@ -68,7 +68,7 @@ def freeze_report(request: HttpRequest, slug: str) -> HttpResponse:
         attained = page.attained() if month else None
     with timezone.override(reader.calendar.zone):
         html = render_to_string("sla/report_sheet.html", context)
-    tables = {panel.name: (panel.headings, panel.values) for panel in context["panels"]}
+    tables = {panel.name: (panel.exported_headings, panel.values) for panel in context["panels"]}
     tables[FAULTS_FILE] = (page.fault_headings, faults)
     report = SlaReport(
         partner_id=slug,
@@ -116,7 +116,7 @@ def page_or_csv(
     if panels and form.is_whole and (wanted := request.GET.get("csv")):
         for panel in panels:
             if panel.name == wanted:
-                return _download(request, form, f"{name}-{panel.name}", panel.headings, panel.values)
+                return _download(request, form, f"{name}-{panel.name}", panel.exported_headings, panel.values)
         raise Http404
     context |= {"form": form, "panels": panels, "presets": periods.PRESETS, "shared_query": _shared_query(form)}
     context["query"] = urlencode(form.query(form.fields))

@@ -21,7 +21,7 @@ from partners.source_form import CREDENTIALS, ONLY_FOR, SourceForm
 from partners.transport import AUTHORITY, PROXY
 from payouts.approvals.admin import redirect_to_proposal
 from payouts.models import SourceStatus
-from payouts.models.fields import label
+from payouts.models.fields import spelled_out
 from payouts.policy.facts import NotAllowedError
 from payouts.sources.changes import secret_in_words, submit_source, table_of, version_of
 from payouts.ui.access import reporting, user_of
@@ -72,7 +72,7 @@ class SourceAdminForm(SourceForm):
             if name in stored:
                 kept = f"It is kept, unless you type {'a new key or password' if name in _SIGN_IN else 'another'}."
                 widget.attrs["placeholder"] = f"Stored: {secret_in_words(stored[name])}. {kept}"
-            self.fields[name] = forms.CharField(label=label(name), required=False, widget=widget)
+            self.fields[name] = forms.CharField(label=spelled_out(name), required=False, widget=widget)
         for name, field in self.fields.items():
             field.help_text = _HELP.get(name, "")
         self.fields["url"].help_text = f"Such as {kind.example}"

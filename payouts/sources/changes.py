@@ -20,7 +20,7 @@ from partners.transport import ON_THE_WAY
 from payouts.approvals import proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.models import ApprovalKind, Proposal, ProposalKind
-from payouts.models.fields import label
+from payouts.models.fields import spelled_out
 from payouts.policy.facts import NotAllowedError
 
 SourceTable = dict[str, Any]  # as in the partners file
@@ -111,7 +111,7 @@ def _field_changes(before: SourceTable, after: SourceTable | None) -> list[Field
         old, new = old_secrets.get(name, ""), new_secrets.get(name, "")
         becomes = "Kept, and used with the new settings" if old == new else secret_in_words(new)
         if old != new or is_other_proof:
-            changes.append(FieldChange(label(name), secret_in_words(old), becomes))
+            changes.append(FieldChange(spelled_out(name), secret_in_words(old), becomes))
     return changes
 
 

@@ -14,7 +14,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
-from partners.codes import currency_name, in_decimals
+from partners.codes import country_name, currency_name, in_decimals
 from partners.errors import ErrorCode
 from partners.models import Partner
 from payouts.approvals.two_people import who_can_approve
@@ -25,11 +25,12 @@ from payouts.base.totals import Total
 from payouts.batches.sums import to_pay
 from payouts.dispatch.sending_status import SendingStatus, sending_statuses
 from payouts.models import Approval, Payout
-from payouts.models.fields import label
+from payouts.models.fields import label, spelled_out
 from payouts.owed.wording import kind_in_words
 from payouts.pages.admin_menu import admin_menu_for
 from payouts.pages.menu import menu_for
 from payouts.pages.navigation import load_navigation
+from payouts.policy.states import Reason
 from payouts.reconcile.discrepancies.debts import OwedBy
 from payouts.ui.access import shown_account, shown_detail, shown_text
 from payouts.ui.panels import Cell, Panel
@@ -38,7 +39,9 @@ from payouts.ui.steps import SetupStep
 
 register = template.Library()
 register.filter("label", label)
+register.filter("spelled_out", spelled_out)
 register.filter("network", network_name)
+register.filter("country", country_name)
 register.filter("currency_name", currency_name)
 register.filter("to_pay", to_pay)
 register.simple_tag(load_navigation, name="navigation")
@@ -57,6 +60,18 @@ def icon(name: str) -> SafeString:
 def with_article(noun: str) -> str:
     """Such as "an API key" or "a user"."""
     return f"{'an' if noun[0] in 'aeioAEIO' else 'a'} {noun}"
+
+
+@register.filter
+def cause(reason: str) -> str:
+    return Reason(reason).in_words
+
+
+@register.filter
+def tariff_name(stored: str) -> str:
+    """Such as "ZMW from 1 Jan 2027". The stored name is what a finding knows its tariff by, so it cannot change."""
+    scope, _, since = stored.rpartition(" ")
+    return f"{scope} {day_in_words(date.fromisoformat(since))}"
 
 
 @register.filter

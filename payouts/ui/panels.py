@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from partners.codes import in_decimals
 from payouts.base.periods import duration_in_words
-from payouts.models.fields import label
+from payouts.models.fields import label, spelled_out
 
 _SHARE = "share of 1"
 _CSV_PLACES = Decimal("0.000001")
@@ -40,6 +40,11 @@ class Panel:
     is_chart: bool = False  # without a figure, it then has nothing to show
     clicked: str = ""  # what can be clicked in the chart
     empty: str = "No data in this period."
+    file_headings: Sequence[str] = ()  # where a file keeps other headings than the screen's
+
+    @property
+    def exported_headings(self) -> Sequence[str]:
+        return self.file_headings or self.headings
 
     @property
     def columns(self) -> list[tuple[str, bool]]:
@@ -54,6 +59,11 @@ class Panel:
 
 def text(words: str, link: str = "", look: str = "") -> Cell:
     return Cell(words, words, link, look=look)
+
+
+def named(stored: str, look: str = "") -> Cell:
+    """A stored value, in the screens' words. Files spell it out, so that new words do not change them."""
+    return Cell(label(stored), spelled_out(stored), look=look)
 
 
 def definition(words: str) -> Cell:

@@ -52,6 +52,7 @@ class Series(NamedTuple):
     colour: str
     cells: Sequence[Cell]
     dash: str = "solid"
+    heading: str = ""  # of its column in a file, where that is not its name
 
 
 class Marks(NamedTuple):

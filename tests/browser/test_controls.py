@@ -78,7 +78,7 @@ def test_switching_approval_off_lets_one_operator_decide_and_is_in_the_audit_log
     press(admin, "Audit log")
     admin.get_by_label("Containing").fill("switched off")
     press(admin, "Filter")
-    shows(admin, "Two people switched off")
+    shows(admin, "Two-person approval switched off")
     with admin.expect_download() as download:
         press(admin, "Export CSV")
     assert "Asked by administrator" in download.value.path().read_text()

@@ -88,7 +88,7 @@ def test_a_day_at_the_demo(browser, tmp_path):
             wait_for(lambda: operator.goto(f"/payouts/?watched={kind}&partner={partner}") and rows.count())  # noqa: B023
             rows.last.get_by_role("link").first.click()
             has_state(operator, "Paid")
-            expect(operator.locator(".timeline")).to_contain_text(re.compile("Unsure.*Check:\\s+paid", re.S))
+            expect(operator.locator(".timeline")).to_contain_text(re.compile("Unsure.*Status check:\\s+paid", re.S))
 
         open_first(operator, "/dead-letters/?view=payouts&partner=pawapay-zm&watched=False", "Recipient limit")
         operator.get_by_role("button", name="Retry").click()

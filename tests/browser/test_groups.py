@@ -56,7 +56,7 @@ def test_an_outage_of_600_is_asked_about_handed_over_and_decided_from_the_answer
     desk.watch(TIMEOUT, range(590, 600))
     desk.start()
     page = visit("operator", "/")
-    press(page, "Unsure, for a person 600")
+    press(page, "Unsure, to decide 600")
     page.locator("[data-row]", has_text="HTTP 502").get_by_role("link").click()
     page.get_by_text("Ask the partner").click()
     with page.expect_download() as download:
@@ -103,7 +103,7 @@ def test_a_bulk_decision_gives_each_payout_its_own_fresh_check(desk, visit):
     fill_in(page, GROUNDS, "Propose for 3 payouts")
     approve(visit, "Mark not paid")
     shows(page, "2 applied")
-    shows(page, "1 lapsed The partner says that it paid.")
+    shows(page, "1 not applied The partner says that it paid")
     assert (desk.count("dead_letter"), len(vendor.requests("send"))) == (2, 3)
 
 
@@ -131,7 +131,7 @@ def test_a_queue_is_worked_by_keyboard(desk, visit):
     type_keys("j", "j", "x", "ArrowDown", "ArrowDown", "k", "x", "a", then="**after=*")
     shows(page, "3 ticked, 1 not on this page.")
     shows(page, "Act on 3 ticked")
-    page.get_by_role("button", name="Take").press("Enter")
+    page.get_by_role("button", name="Assign to me").press("Enter")
     shows(page, "theirs-4")
     shows(page, "theirs-51")
     shows(page, "theirs-52")

@@ -19,10 +19,10 @@ def ordered(desk, visit, state, *faults, **settings):
 
 def test_check_now_settles_it_the_page_follows_and_it_prints_as_a_proof(desk, visit):
     vendor, _, page = ordered(desk, visit, "unsure", "html_502", **RARE_CHECKS)
-    shows(page, "The money may or may not have moved")
+    shows(page, "We don't know if this was paid.")
     page.get_by_text("HTTP 502,").first.click()
     expect(page.locator("pre")).to_contain_text("<html>")
-    shows(page, "Read by HTTP 500-599")
+    shows(page, "How it was read: HTTP 500-599")
     vendor.behave(reply_seconds=1)
     press(page, "Check now")
     page.get_by_label("Note").fill("Half typed")
@@ -101,7 +101,7 @@ def test_never_send_again_keeps_checking(desk, visit):
     vendor, payout_id, page = ordered(desk, visit, "unsure", "lose_request", resend_after_seconds=3600)
     press(page, "Never send again")
     fill_in(page, {"Reason": "Refunded at the counter"}, "Never send again, for good")
-    shows(page, "it is never sent again, since its sender was refunded")
+    shows(page, "It is never sent again, since the customer was refunded")
     vendor.configure(resend_after_seconds=0)
     assert desk.wait_for_checks(payout_id, 5)["refunded"]
     assert len(vendor.requests("send")) == 1
@@ -130,15 +130,15 @@ def test_sending_through_another_partner(desk, visit):
 def test_paid_outside_the_desk_can_be_rejected_and_proposed_again(desk, visit):
     vendor, payout_id, page = ordered(desk, visit, "dead_letter", "recipient_limit")
     for reference in ("CASH-1", "CASH-2"):
-        press(page, "Paid outside the desk")
+        press(page, "Paid another way")
         fill_in(page, {"The payment's reference": reference, **GROUNDS}, "Propose")
         if reference == "CASH-1":
             approver = visit("approver", f"/payouts/{payout_id}/")
             press(approver, "Reject")
             fill_in(approver, {"Reason": "Wrong receipt"}, "Reject")
             shows(page, "Wrong receipt")
-    approve(visit, "Paid outside the desk")
-    shows(page, "The recipient was paid outside the desk")
+    approve(visit, "Paid another way")
+    shows(page, "The recipient was paid another way")
     box = page.get_by_label("Search payouts")
     page.goto("/")
     box.fill("CASH-2")
@@ -152,7 +152,7 @@ def test_a_queued_payout_is_moved_or_cancelled(desk, visit):
     moved, cancelled = desk.order_many(2, partner="main")
     desk.start()
     page = visit("operator", f"/payouts/{cancelled}/")
-    shows(page, "it is sent to main once someone resumes sending")
+    shows(page, "We send it to main once someone resumes sending")
     press(page, "Cancel")
     fill_in(page, {"Reason": "Asked by the sender"}, "Cancel, for good")
     shows_state(page, "Cancelled")
@@ -168,7 +168,7 @@ def test_claiming_assigning_and_notes(desk, visit):
     (payout_id,) = desk.watch(TIMEOUT)
     colleague, page = (visit("operator", f"/payouts/{payout_id}/", name) for name in ("colleague", "operator"))
     page.get_by_label("Note").fill("Rang them twice")
-    press(page, "Take")
+    press(page, "Assign to me")
     expect(page.get_by_label("Note")).to_have_value("Rang them twice")
     page.get_by_role("button", name="Add note").dblclick()
     shows(page, "Noted.")

@@ -10,7 +10,7 @@ from django.utils.datastructures import MultiValueDict
 from payouts.base.progress import Progress, StageReporter
 from payouts.imports.periods import StatedPeriod
 from payouts.models import Statement, UploadState
-from payouts.models.fields import label
+from payouts.models.fields import spelled_out
 from payouts.policy.facts import NotAllowedError
 from payouts.reconcile import importing, jobs, previewing
 from payouts.reconcile.effects import public_result, public_total, recorded_effects
@@ -134,7 +134,7 @@ class Command(BaseCommand):
                 self.stdout.write(json.dumps(result))
             return ""
         done = recorded_effects(statement) if is_new else None
-        opened = [_row(label(kind), count) for kind, count in result["discrepancies"].items()]
+        opened = [_row(spelled_out(kind), count) for kind, count in result["discrepancies"].items()]
         found = ["Open discrepancies:", *opened, ""] if opened else ["No discrepancy is open."]
         found += waits_in_words(statement) if statement.is_report else fees_in_words(statement)
         sentences = [*found, *(each.done() for each in (done.listed if done else ())), page]

@@ -13,7 +13,7 @@ from partners.models import Partner
 from payouts.base import clock
 from payouts.base.totals import total, totals_by
 from payouts.models import Claim, Discrepancy
-from payouts.models.fields import choices
+from payouts.models.fields import labelled
 from payouts.owed.claims import actions, figures
 from payouts.owed.claims.company import CompanyForm
 from payouts.owed.claims.figures import ClaimStatus
@@ -45,7 +45,7 @@ class ClaimFilter(django_filters.FilterSet):  # type: ignore[misc]
 
 class ClaimableFilter(django_filters.FilterSet):  # type: ignore[misc]
     partner = model_filter("Partner", Partner)
-    kind = choice_filter("Kind", choices(DiscrepancyKind), widget=forms.HiddenInput)
+    kind = choice_filter("Kind", labelled(DiscrepancyKind), widget=forms.HiddenInput)
     currency = django_filters.CharFilter(label="Currency", lookup_expr="iexact", widget=forms.HiddenInput)
     since = day_filter("From", field_name="day", lookup_expr="gte")
     until = day_filter("To", field_name="day", lookup_expr="lte")

@@ -61,7 +61,7 @@ def _accept(found: Discrepancies, bulk: DiscrepancyBulkAction) -> int:
 
 ACTIONS = {
     "take": DiscrepancyAction(
-        "Take",
+        "Assign to me",
         "You become their owner. It locks nobody out.",
         OPEN & Q(owner=None),
         "Closed, or owned already.",

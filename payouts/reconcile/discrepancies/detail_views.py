@@ -30,13 +30,13 @@ APPROVERS = APPROVAL_RULES[ApprovalKind.OUTCOME].approvers
 PROPOSED = "Proposed. A second person must approve it."
 _TO_DO = {
     DiscrepancyKind.PAID_TWICE: "ask {partner} to reverse one payment, then record what was recovered or written off",
-    DiscrepancyKind.PAID_BUT_NOT_RECORDED: "make sure that nobody pays it again, and undo any refund to the sender",
+    DiscrepancyKind.PAID_BUT_NOT_RECORDED: "make sure that nobody pays it again, and undo any refund to the customer",
     DiscrepancyKind.MISSING_AT_PARTNER: "ask {partner} for proof of payment, unless a later statement clears it",
     DiscrepancyKind.UNKNOWN_LINE: "ask {partner} what it is, then record it as that or give an outcome",
     DiscrepancyKind.AMOUNT_MISMATCH: "ask {partner} what the recipient got, and settle the difference",
     DiscrepancyKind.CURRENCY_MISMATCH: "ask {partner} what the recipient got, and at what rate",
     DiscrepancyKind.ACCOUNT_MISMATCH: "ask {partner} who was paid, and to reverse it if that is not the recipient",
-    DiscrepancyKind.RETURNED: "see that the sender is refunded and the float credited, then explain it",
+    DiscrepancyKind.RETURNED: "see that the customer is refunded and the float credited, then explain it",
     DiscrepancyKind.RECALL: "follow it on the page of its recall, which has the letter to {partner}",
     DiscrepancyKind.REFUNDED_BUT_PAID: "ask the customer for the money back, and charge it again in the ledger",
     DiscrepancyKind.REFUNDED_TWICE: "ask the customer for it back or, if it was only booked twice, reverse one entry",
@@ -176,7 +176,9 @@ def _sentence(discrepancy: Discrepancy, unknown_line: StatementLine | None, *, h
         return format_html("This line was {}, so there is nothing to do.", became)
     gist = re.split(r"\. |\.$| \(", discrepancy.detail)[0]  # the rest says where, which the two sides show
     gist = discrepancy.detail.removesuffix(".") if discrepancy.kind in FEE_KINDS else gist
-    return f"{gist}; {_next_step(discrepancy, has_suggestions)}."
+    if ending := _why_nothing_is_to_do(discrepancy):
+        return f"{gist}. {ending}, so there is nothing to do."
+    return f"{gist}. Next: {_next_step(discrepancy, has_suggestions)}."
 
 
 def _what_became_of(line: StatementLine) -> str:
@@ -196,18 +198,19 @@ def _may_have_been_paid(it: Discrepancy) -> bool:
     return it.kind == DiscrepancyKind.CHARGED_NOT_SENT and queries.unknown_lines_naming(it.ledger_reference).exists()
 
 
-def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
-    outcome = discrepancy.outcome.replace("_", " ")
+def _why_nothing_is_to_do(discrepancy: Discrepancy) -> str:
     if discrepancy.outcome == DiscrepancyOutcome.CLEARED:
-        return "that no longer holds, so there is nothing to do"
+        return "That no longer holds"
     if discrepancy.kind == DiscrepancyKind.FEE_UNDERCHARGED:
-        return "that is claimed from nobody, so there is nothing to do"
-    if discrepancy.closed_at:
-        return f"it is closed as {outcome}, so there is nothing to do"
+        return "That is claimed from nobody"
+    return f"It is closed as {label(discrepancy.outcome).lower()}" if discrepancy.closed_at else ""
+
+
+def _next_step(discrepancy: Discrepancy, has_suggestions: bool) -> str:
     if discrepancy.match_payout:
         return f"matching it to payout {discrepancy.match_payout.reference} waits for a second person's approval"
     if discrepancy.outcome:
-        return f"closing it as {outcome} waits for a second person's approval"
+        return f"closing it as {label(discrepancy.outcome).lower()} waits for a second person's approval"
     if _may_have_been_paid(discrepancy):
         return "a statement shows that it may have been paid all the same, so ask the partner before you do anything"
     if has_suggestions:

@@ -11,7 +11,7 @@ from django.urls import reverse
 from partners.models import Partner
 from payouts.alerts.incidents import payouts_of
 from payouts.models import Alert, Discrepancy, DiscrepancyOutcome, MatchSuggestion, Statement, StatementLine
-from payouts.models.fields import choices, label
+from payouts.models.fields import label, labelled
 from payouts.policy.states import FEE_KINDS, LEDGER_KINDS, QUEUED_KINDS, DiscrepancyKind
 from payouts.reconcile.discrepancies.forms import owner_choices
 from payouts.reconcile.discrepancies.queries import OPEN, PROPOSED, Discrepancies, days_covered, queued
@@ -21,7 +21,7 @@ STATUSES = {
     "open": ("Open", OPEN),
     "proposed": ("Awaiting approval", PROPOSED),
     "closed": ("Closed", ~OPEN),
-    **{outcome: (words, ~OPEN & Q(outcome=outcome)) for outcome, words in choices(DiscrepancyOutcome)},
+    **{outcome: (words, ~OPEN & Q(outcome=outcome)) for outcome, words in labelled(DiscrepancyOutcome)},
     "all": ("Any", Q()),
 }
 CAN_WAIT = Case(When(kind=DiscrepancyKind.PAID_TWICE, then=0), default=1)  # the order "urgent" sorts by it

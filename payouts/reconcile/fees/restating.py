@@ -14,6 +14,7 @@ from partners.codes import money_words
 from partners.models import Tariff
 from partners.prices import ZERO, Price
 from payouts.base.periods import days_in_words
+from payouts.base.plurals import count_of
 from payouts.models import Discrepancy, FeeCause, FeeFinding, FeeLine, Posting, PostingKind, StatementLine
 from payouts.policy.states import DiscrepancyKind, LineKind
 from payouts.reconcile.discrepancies import postings
@@ -69,7 +70,7 @@ def _rate_of(fees: FeeFinding, price: Price) -> WrongRate | None:
 
 def _sentence(finding: Discrepancy, fees: FeeFinding, price: Price, rate: WrongRate | None) -> str:
     count = finding.payout_count
-    payouts, days = f"{count:,} payout{pluralize(count)}", days_in_words(fees.first_day, fees.last_day)
+    payouts, days = f"{count_of(count, 'payout')}", days_in_words(fees.first_day, fees.last_day)
     if fees.cause == FeeCause.FAILURE:
         what = f"{payouts} that failed or {pluralize(count, 'was,were')} returned"
         return f"{finding.partner} charged a fee where the contract has none, on {what}, {days}."

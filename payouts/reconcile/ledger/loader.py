@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from partners.codes import money_words
+from payouts.base.periods import day_in_words
 from payouts.base.progress import StageReporter
 from payouts.base.threads import map_on_threads
 from payouts.base.totals import totals_by
@@ -94,7 +95,8 @@ def _what_it_shows() -> Iterator[str]:
         yield "If your charges include your fee, an administrator can allow for it under Ledger matching."
     if waiting := days_without_history():
         yield (
-            f"We have no payouts for {len(waiting):,} of the ledger's busy days, the first being {waiting[0]}. "
+            f"We have no payouts for {len(waiting):,} of the ledger's busy days. "
+            f"The first is {day_in_words(waiting[0])}. "
             "Their charges are matched once you import the history of those days."
         )
     elif not found:

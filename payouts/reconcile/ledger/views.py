@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from payouts.audit import log as audit
 from payouts.base.calendar import DAY
+from payouts.base.plurals import count_of
 from payouts.base.totals import totals_by
 from payouts.models import LedgerSettings
 from payouts.policy.states import LEDGER_KINDS
@@ -59,7 +60,7 @@ def change_settings(request: HttpRequest) -> HttpResponse:
 
 
 def _in_words(chosen: LedgerSettings) -> str:
-    return f"{chosen.lag_days} days and {chosen.fee_percent.normalize():f}%"
+    return f"{count_of(chosen.lag_days, 'day')} and {chosen.fee_percent.normalize():f}%"
 
 
 def _periods(days: set[date]) -> list[tuple[date, date]]:

@@ -18,7 +18,7 @@ from payouts.base import clock
 from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import Worklist
 from payouts.models import Posting, PostingKind, SignOff, Statement, StatementLine
-from payouts.models.fields import label
+from payouts.models.fields import spelled_out
 from payouts.reconcile.discrepancies.debts import OWED_BY, OwedBy
 from payouts.reconcile.locks import partner_lock
 from payouts.reconcile.months import journal, panels, side_panels, signing
@@ -144,17 +144,17 @@ class MonthExports:
         for each, payout in _with_payouts(every_row(discrepancies, signing.OLDEST_FIRST, *fields), "its_payout"):
             is_closed = each["closed_at"] is not None and each["closed_at"] <= as_of
             yield [
-                *("Discrepancy", label(each["kind"]), each["day"], in_decimals(each["left"], currency), currency),
+                *("Discrepancy", spelled_out(each["kind"]), each["day"], in_decimals(each["left"], currency), currency),
                 *(each["id"], each["detail"]),
-                *((label(each["outcome"]), each["closed_at"]) if is_closed else (None, None)),
+                *((spelled_out(each["outcome"]), each["closed_at"]) if is_closed else (None, None)),
                 *payout,
                 *(in_decimals(each[name], currency) for name in ("owed", *posted)),
-                _OWED_BY.get(each["owed_by"]) or label(each["owed_by"]),
+                _OWED_BY.get(each["owed_by"]) or spelled_out(each["owed_by"]),
             ]
         undecided = signing.payouts_undecided(month, cut_off, self.figures.zone)
         for each, payout in _with_payouts(one._asdict() for one in undecided):
             value = in_decimals(each["amount"], currency)
-            row = ["Payout", label(each["state"]), each["day"], value, currency, None, None, None, None, *payout]
+            row = ["Payout", spelled_out(each["state"]), each["day"], value, currency, None, None, None, None, *payout]
             yield row + [None] * (len(_OPEN_ITEMS) - len(row))
 
     def _lines(self) -> Rows:
@@ -168,7 +168,7 @@ class MonthExports:
                 counted_as = panels.MOVEMENTS[movement] if movement else "Nothing"
                 yield [
                     *(name, line["row"], line["day"], line["at"], line["day"] < month.first),
-                    *(label(line["kind"]), label(line["status"]), counted_as),
+                    *(spelled_out(line["kind"]), spelled_out(line["status"]), counted_as),
                     *(amount, fee, amount - fee if movement else Decimal(), currency),
                     *(line[name] for name in _LINE_TEXTS),
                     *payout,
@@ -186,7 +186,7 @@ class MonthExports:
             if total and (movement := movement_of(kind, "")):
                 amount, nothing = in_decimals(total, month.currency), in_decimals(Decimal(), month.currency)
                 yield [
-                    *(name, None, day, None, True, label(kind), "Correction", panels.MOVEMENTS[movement]),
+                    *(name, None, day, None, True, spelled_out(kind), "Correction", panels.MOVEMENTS[movement]),
                     *(amount, nothing, amount, month.currency, *[None] * (len(_LINE_TEXTS) + 2)),
                 ]
 

@@ -11,7 +11,7 @@ from partners.codes import in_decimals
 from payouts.base.calendar import DAY, next_month
 from payouts.base.periods import day_in_words
 from payouts.models import Posting, PostingKind, StatementLine
-from payouts.models.fields import label
+from payouts.models.fields import spelled_out
 from payouts.policy.states import LEDGER_KINDS, UNBOOKED, LineKind, LineStatus
 from payouts.reconcile.months.figures import Debt, Month
 from payouts.reconcile.months.posted import DEBT
@@ -104,7 +104,7 @@ def posting_entries(postings: QuerySet[Posting]) -> Iterator[JournalEntry]:
             *_accounts(row),
             row["amount"],
             row["finding__currency"],
-            f"{_what(row)}: {label(row['finding__kind']).lower()}, {number.lower()}. {row['reason']}".strip(),
+            f"{_what(row)}: {spelled_out(row['finding__kind']).lower()}, {number.lower()}. {row['reason']}".strip(),
             row["finding__payout__reference"] or row["finding__ledger_reference"] or number,
             row["finding__partner"],
         )

@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from payouts.base.calendar import previous_month
 from payouts.base.periods import day_in_words
-from payouts.models.fields import label
+from payouts.base.plurals import count_of
 from payouts.reconcile.months.figures import (
     Month,
     MonthBalance,
@@ -20,7 +20,7 @@ from payouts.reconcile.months.figures import (
     Subtotal,
     UncoveredDays,
 )
-from payouts.ui.panels import Cell, Panel, amount, count, text
+from payouts.ui.panels import Cell, Panel, amount, count, named, text
 
 MOVEMENTS = {
     MovementKind.TOP_UPS: "Top-ups",
@@ -128,10 +128,10 @@ def month_notices(figures: MonthFigures, currency: str, *, has_ended: bool) -> I
         yield "", f"The first statement begins on {day_in_words(began)}. Its opening balance is taken as the month's."
     if (days := figures.days_uncovered) and has_ended:
         paid = sum(gap.paid.count for gap in figures.gaps)
-        then = f"We paid {paid:,} payout{pluralize(paid)}" if paid else "We paid nothing"
+        then = f"We paid {count_of(paid, 'payout')}" if paid else "We paid nothing"
         yield "warning", f"{days} day{pluralize(days, ' has,s have')} no statement. {then} in that time."
     if lines := balance.late.count:
-        held = f"This month holds {lines:,} late line{pluralize(lines)} of {amount(balance.late.amount, currency).text}"
+        held = f"This month holds {count_of(lines, 'late line')} of {amount(balance.late.amount, currency).text}"
         yield "", f"{held}{' in all' if lines > 1 else ''}, dated in a month that was already signed off."
     if balance.reclassified:
         yield "", "Lines of a signed-off month have been recorded as something else. This month holds the correction."
@@ -150,7 +150,7 @@ def _source_of_opening(month: Month, balance: MonthBalance) -> str:
 def _kinds_panel(title: str, note: str, items: OpenItems, currency: str) -> Panel:
     rows = [
         [
-            text(label(each.kind), look="words")._replace(note=_posted_since(each, currency)),
+            named(each.kind, look="words")._replace(note=_posted_since(each, currency)),
             *(count(each.total.count), amount(each.total.amount, currency), count(each.closed_since)),
         ]
         for each in items.kinds
@@ -168,7 +168,7 @@ def _items_panel(title: str, items: OpenItems, currency: str) -> Panel:
     rows = [
         [
             text(each.name, each.address, "words"),
-            text(label(each.kind)),
+            named(each.kind),
             text(day_in_words(each.day)),
             amount(each.amount, currency),
         ]

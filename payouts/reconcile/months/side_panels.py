@@ -8,9 +8,9 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from payouts.base.calendar import DAY
-from payouts.models.fields import label
+from payouts.base.plurals import count_of
 from payouts.reconcile.months.figures import Cause, Debt, Flow, Month, MonthFigures, MonthPostings, MonthSides
-from payouts.ui.panels import BLANK, Cell, Panel, amount, count, text
+from payouts.ui.panels import BLANK, Cell, Panel, amount, count, named, text
 
 CAUSES = {
     Cause.SENT_IN_ANOTHER_MONTH: "Timing: sent in another month, on this month's statements",
@@ -83,7 +83,7 @@ def sides_panel(month: Month, figures: MonthFigures) -> Panel:
         elif ledger.causes is None:
             note += " The ledger is in another currency, so its amounts are not compared."
         if days := ledger.flows and ledger.days_uncovered:
-            note += f" The ledger does not cover {days} day{pluralize(days)} of the month."
+            note += f" The ledger does not cover {count_of(days, 'day')} of the month."
     return Panel("sides", "Payouts on each side", note, headings, rows)
 
 
@@ -99,7 +99,7 @@ def postings_panel(postings: MonthPostings, currency: str) -> Panel:
         if kinds := [each for each in postings.kinds if each.debt.is_ours is is_ours]:
             rows += [
                 [
-                    *(text(label(each.kind), look="words"), text(_OWED[each.debt])),
+                    *(named(each.kind, look="words"), text(_OWED[each.debt])),
                     *(amount(each.recovered, currency), amount(each.written_off, currency)),
                 ]
                 for each in kinds

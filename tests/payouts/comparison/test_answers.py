@@ -169,7 +169,7 @@ def test_no_price_is_guessed():
         ({"": 996, "timeout": 4}, {"": 224, "timeout": 26, "declined": 99}, "Timeout: 26 on Airtel"),
         ({"": 990, "timeout": 10}, {"": 99, "timeout": 1}, "Timeout: 11 of 1,100"),
         ({"": 8, "timeout": 2}, {}, "Timeout: 2 of 10"),
-        ({"": 8, "auth": 2}, {}, "Auth: 2 of 10. Our faults"),
+        ({"": 8, "auth": 2}, {}, "Credentials refused: 2 of 10. Our faults"),
         ({"": 8}, {}, "No errors"),
     ],
 )

@@ -61,7 +61,7 @@ def test_refusals_in_flight_at_two_workers_make_one_dead_letter_and_one_step_pay
     assert desk.alerts() == [("insufficient_funds", "notify")]
     assert models.Event.objects.filter(type="payout.dead_letter").count() == 1
     waiting = models.Payout.objects.filter(state="queued", error_code="insufficient_funds").first()
-    assert "once the float is topped up" in person.get(f"/payouts/{waiting.id}/").context["sentence"]
+    assert "once the float is topped up" in person.get(f"/payouts/{waiting.id}/").context["status"].next_steps
 
     vendor.behave(balance="19789.50", reply_seconds=0)
     desk.until(lambda: counts(desk) == (79, 1, 0))

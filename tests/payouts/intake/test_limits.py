@@ -39,7 +39,7 @@ def test_a_payout_over_its_currencys_ceiling_is_held_and_an_approver_answers(des
         str, models.Payout.objects.filter(state="held").order_by("id").values_list("id", flat=True)
     )
     operator, approver = signed_in("operator"), signed_in("approver")
-    assert b"Over ceiling: 5 payouts" in operator.get("/approvals/").content
+    assert b"Over the ceiling: 5 payouts" in operator.get("/approvals/").content
     assert operator.post(f"/payouts/{first}/release/").status_code == 403
     assert operator.post("/held/bulk/", {"action": "release"}).status_code == 403
 

@@ -56,7 +56,7 @@ def test_a_reversal_is_recovered_once_is_nobodys_fault_and_refunds_no_replaced_p
     assert (figures_of(claim), models.Posting.objects.count()) == ("settled 250.5 250.5 0 0", 1)
     assert not models.Discrepancy.objects.filter(closed_at=None).exists()
     page = operator.get(f"/payouts/{wrong}/").text
-    assert ("recalled at our request" in page, "passing fault" in page) == (True, False)
+    assert ("recalled at our request" in page, "temporary fault" in page) == (True, False)
     event = desk.events(wrong)[-1]
     assert (event["type"], event["payout"]["reason"], event["payout"]["error_code"]) == (
         "payout.closed",

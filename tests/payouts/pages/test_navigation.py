@@ -85,7 +85,7 @@ def test_home_has_todays_volume_success_rate_float_and_money_owed(desk, signed_i
     assert figures_of(signed_in("operator")).split(" | ") == [
         "Sent today 4 1 yesterday",
         "Success rate 66.6% Not paid 1 No result yet 1 Yesterday 100.0%",
-        "Float 1 running low Acme Dry",
+        "Float 1 running low Acme Run out",
         "Partners owe us 1.50 ZMW See all money owed",
         "Paid today 501.00 ZMW",
     ]

@@ -42,7 +42,7 @@ def test_the_gravest_cause_says_how_a_partner_stands(desk):
         (lambda: throttle.update(breaker="trial"), "Recovering"),
         (hold_float, "Out of float"),
         (lambda: throttle.update(breaker="open"), "Down"),
-        (lambda: models.Installation.objects.update(paused=True), "Paused with all"),
+        (lambda: models.Installation.objects.update(paused=True), "All sending paused"),
         (lambda: models.Payout.objects.update(send_at=None), "Watched only"),
         (lambda: Partner.objects.update(paused=True), "Paused"),
         (lambda: Partner.objects.update(adapter="gone"), "Settings are invalid"),

@@ -12,6 +12,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from partners.models import OwnRule, Source
 from payouts import models
 from payouts.approvals import proposals
+from payouts.policy.states import Reason
 from payouts.review.actions import ACTIONS
 from payouts.review.queues import QUEUES
 from tests.support.batches import held_file, line
@@ -24,6 +25,7 @@ from tests.support.imports import ledger, uploaded
 from tests.support.links import links_in, may_open
 from tests.support.person import GROUNDS
 from tests.support.statements import PAID, import_rows, row
+from tests.support.wording import unfit_words
 
 ROLES = {"viewer", "operator", "approver", "finance", "manager", "administrator"}
 STAFF, OPERATORS, MANAGERS = ROLES - {"viewer"}, {"operator", "approver"}, {"manager", "administrator"}
@@ -209,12 +211,14 @@ def test_a_refusal_is_a_page_with_the_way_back(signed_in):
 def test_each_role_may_use_just_its_own_addresses_and_is_offered_no_other(addresses, signed_in, monkeypatch):
     # Drawing that page some 800 times would take half of this test.
     monkeypatch.setattr("django.conf.urls.handler403", lambda request, exception: HttpResponseForbidden())
-    refused = {}
+    refused, pages = {}, {}
     for role in sorted(ROLES):
         client, offered = signed_in(role), {}
         for address, roles in addresses.items():
             status = (response := client.get(address)).status_code
-            offered |= dict.fromkeys(links_in(response), address)
+            offered |= dict.fromkeys(links := links_in(response), address)
+            if links and role in roles and not address.endswith("/mapping/"):  # which shows a file's own words
+                pages.setdefault(address, response.content)
             if role not in roles:
                 assert (status, client.post(address).status_code) == (403, 403), (role, address)
             else:
@@ -225,6 +229,18 @@ def test_each_role_may_use_just_its_own_addresses_and_is_offered_no_other(addres
             if role not in addresses.get(link, ROLES) or not may_open(client.user, link):
                 refused[role, link] = page
     assert not refused, str(refused)
+    # Their words are read here too, since drawing the pages again would be slow.
+    assert len(pages) > 80
+    assert {address: words for address, page in pages.items() if (words := unfit_words(page))} == {}
+
+
+def test_unfit_words_are_found_in_prose_alone():
+    page = "<body><p>Lapsed: in_doubt, 1 faults, 21 faults, 1 fault, 1 agrees</p><code>dead_letter</code></body>"
+    assert unfit_words(page) == {"Lapsed", "in_doubt", "1 faults"}
+
+
+def test_every_cause_has_words_of_its_own():
+    assert len({each.in_words for each in Reason}) == len(Reason)
 
 
 def test_nobody_is_sent_to_sign_in_and_changes_nothing(addresses):

@@ -95,7 +95,10 @@ def test_a_forgotten_proposal_calls_a_person():
 @pytest.mark.parametrize("kind", ["paid", "not_paid"])
 @pytest.mark.parametrize(
     ("answer", "outcome"),
-    [({"verdict": "accepted"}, "now pending"), ({"verdict": "paid", "amount": Decimal(1)}, "now unsure (mismatch)")],
+    [
+        ({"verdict": "accepted"}, "now pending"),
+        ({"verdict": "paid", "amount": Decimal(1)}, "now unsure (payment differs)"),
+    ],
 )
 def test_a_proposal_lapses_when_the_payout_changes(kind, answer, outcome):
     story = unsure().tell(proposal(kind)).check("not_found")
@@ -195,7 +198,7 @@ def test_paid_outside_still_stops_sending_after_its_decision_lapses():
     story = Story(watched=True).observe("send", "refused", "insufficient_funds").tell(proposal("paid_outside"))
     story.observe("send", "never_sent", "partner_outage", transfer="t2")
     assert (story.decision.state, story.state, story.payout.resend_with) == ("lapsed", "dead_letter", None)
-    with pytest.raises(NotAllowedError, match="paid outside"):
+    with pytest.raises(NotAllowedError, match="paid another way"):
         story.tell(Retry("one"))
     assert story.observe("send", "accepted", transfer="t3").check("paid").discrepancies == ["paid_twice"]
 
@@ -295,6 +298,6 @@ def test_a_return_does_not_refund_what_was_paid_outside():
 
 def test_one_person_cannot_take_back_a_paid_outside_that_lapsed():
     story = dead_letter().decide("paid_outside").check("accepted")
-    with pytest.raises(NotAllowedError, match="paid outside"):
+    with pytest.raises(NotAllowedError, match="paid another way"):
         story.tell(proposal("paid_outside"), Reject("d", "one", is_own=True)).tell(Retry("one"))
     assert story.tell(proposal("paid_outside"), Reject("d", "two")).tell(Retry("one")).state == "queued"

@@ -219,7 +219,7 @@ def test_an_old_safe_to_resend_is_gone_from_the_start_of_recovery_until_a_person
     assert not is_recovering()
     assert desk.post(f"/payouts/{watched}/claim-resend").status_code == 409
     operator = signed_in("operator")
-    assert b"ask its sender" in operator.get(f"/payouts/{watched}/").content
+    assert b"Look in your own system" in operator.get(f"/payouts/{watched}/").content
     operator.press(watched, "send_again", reason="Its sender has sent nothing since", evidence="Its log")
     signed_in("approver").press(watched, "approve")
     assert desk.post(f"/payouts/{watched}/claim-resend").status_code == 200

@@ -112,7 +112,7 @@ def test_the_evidence_holds_every_call_and_act_with_the_files_and_no_secret(desk
     desk.observe(*(observation("check", TIMEOUT) for _ in range(10)))
     client.press(payout_id, "mark_not_paid", **GROUNDS, file=SimpleUploadedFile("../a mail.html", b"<b>Not paid</b>"))
     assert "8 more checks" in client.get(f"/payouts/{payout_id}/").text
-    assert client.get(f"/payouts/{payout_id}/?whole").text.count("<b>Check</b>") == 10
+    assert client.get(f"/payouts/{payout_id}/?whole").text.count("<b>Status check</b>") == 10
 
     archive = zipfile.ZipFile(io.BytesIO(client.get(f"/payouts/{payout_id}/evidence.zip").content))
     record, attachment = json.loads(archive.read("record.json")), models.Attachment.objects.get()
@@ -131,17 +131,25 @@ def test_the_evidence_holds_every_call_and_act_with_the_files_and_no_secret(desk
 @pytest.mark.parametrize(
     ("reply", "can_check", "sentence"),
     [
-        (TIMEOUT, True, r"may or may not have moved, because no reply came in time; we ask main again (at|on) "),
-        (TIMEOUT, False, "; main cannot be checked, so a person must ask it.$"),
-        (NO_ACCOUNT, True, "^No money has moved, because the recipient's account was not found; it waits for a person"),
-        ({"verdict": "never_sent", "code": "partner_outage"}, True, "; its sender may now send it again"),
-        ({"verdict": "paid"}, True, "^The recipient was paid; nothing more is sent.$"),
+        (
+            TIMEOUT,
+            True,
+            r"was paid. No reply came in time. Next: We check with main again (at|on) ",
+        ),
+        (TIMEOUT, False, "Next: We cannot check with main automatically. Ask the support team of main"),
+        (
+            NO_ACCOUNT,
+            True,
+            "^This was not paid.* account was not found. Next: It is not sent again until a person",
+        ),
+        ({"verdict": "never_sent", "code": "partner_outage"}, True, "Next: Your system may now send it again"),
+        ({"verdict": "paid"}, True, "^The recipient was paid. Nothing more is sent.$"),
     ],
 )
 def test_the_sentence_says_what_is_known_why_and_what_comes_next(desk, signed_in, reply, can_check, sentence):
     desk.partner(check_after_seconds=[600]) if can_check else desk.uncheckable()
     (payout_id,) = desk.watch(reply)
-    assert re.search(sentence, signed_in("viewer").get(f"/payouts/{payout_id}/").context["sentence"])
+    assert re.search(sentence, str(signed_in("viewer").get(f"/payouts/{payout_id}/").context["status"]))
 
 
 @pytest.mark.parametrize(("adapter", "named"), [("pawapay", "Receipt number"), ("flutterwave", "main's ID for it")])

@@ -208,7 +208,7 @@ def test_one_person_cannot_retry_what_two_said_was_paid_outside_by_cancelling_th
     operator.press(ids[0], "reject", decision=store.get(ids[0]).control.decision.id, reason="Too slow")
     operator.go_on(bulk, "cancel", reason="Too slow")
     assert [result for result, _ in operator.results(bulk)] == ["not_done"] * 2
-    assert [operator.press(each, "retry") for each in ids] == [Saying("paid outside")] * 2
+    assert [operator.press(each, "retry") for each in ids] == [Saying("paid another way")] * 2
 
 
 def test_a_ticket_is_for_one_partner_and_replaces_another_only_when_told_to(desk, pair):

@@ -79,7 +79,7 @@ PLAIN = Preset(
         **WORD_HEADINGS,
         LineField.STATUS: f"status or {WORD_HEADINGS[LineField.STATUS]}",
     },
-    source="Columns reference, amount, currency and date, and perhaps status, fee and partner_reference.",
+    source="Columns reference, amount, currency and date, and perhaps status, fee and “partner_reference”.",
     is_confirmed=True,
 )
 

@@ -79,13 +79,13 @@ def test_an_order_waits_whichever_came_first_and_takes_two_people_once_the_refun
     assert {(each["state"], each["reason"]) for each in map(desk.payout, (early, late))} == {
         ("queued", "refunded_in_ledger")
     }
-    assert WHY in operator.get(f"/payouts/{early}/").text
+    assert WHY in operator.get(f"/payouts/{early}/").text.lower()
 
     operator.press(late, "cancel", reason="It was refunded.")
     assert desk.events(late)[-1]["type"] == "payout.closed"  # so its caller does not refund it again
     book(desk, refund("early", "-250.50"), refund("late", "-250.50"))
     assert (desk.dispatch(), desk.payout(early)["reason"]) == (0, "refund_withdrawn")
-    assert "only two people" in operator.get(f"/payouts/{early}/").text
+    assert "Only two people" in operator.get(f"/payouts/{early}/").text
     assert operator.offered(early) & {"retry", "send_through", "send_again"} == {"send_again"}
     operator.press(early, "send_again", reason="The refund was a mistake.", evidence="Journal entry 12.")
     signed_in("approver").press(early, "approve")
