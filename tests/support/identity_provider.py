@@ -2,6 +2,7 @@
 
 import time
 from contextlib import contextmanager
+from functools import cache
 from operator import attrgetter
 from urllib.parse import urlsplit
 
@@ -22,7 +23,13 @@ def _fit_to_our_authlib():
     for name in ("redirect_uri", "data"):
         setattr(FlaskOAuth2Request, name, property(attrgetter(f"payload.{name}")))
     OpenIDCode.get_client_claims = lambda self, client: {"iss": self.get_jwt_config(None)["iss"]}
-    OpenIDCode.resolve_client_private_key = lambda self, client: self.get_jwt_config(None)["key"]
+    OpenIDCode.resolve_client_private_key = lambda self, client: _signing_key(oidc_provider_mock._app.storage.jwk)
+
+
+@cache
+def _signing_key(key):
+    """Importing it for each ID token would take most of these tests' time."""
+    return jwk.RSAKey.import_key(key.as_dict(is_private=True))
 
 
 @contextmanager
@@ -55,7 +62,7 @@ class IdentityProvider:
 
     def id_token(self, **claims):
         """Only while it answers a request."""
-        key = jwk.RSAKey.import_key(self.internals.storage.jwk.as_dict(is_private=True))
+        key = _signing_key(self.internals.storage.jwk)
         times = {"iat": int(time.time()), "exp": int(time.time()) + 60}
         return jwt.encode({"alg": "RS256"}, {"iss": self.issuer, **times, **claims}, key)
 
