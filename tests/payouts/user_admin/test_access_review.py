@@ -3,6 +3,7 @@ from django.contrib.auth.models import Permission, User
 from payouts import models
 from payouts.api.keys import create_key
 from payouts.base import clock
+from payouts.roles import DESCRIPTIONS
 from tests.support.admin import words
 
 
@@ -16,12 +17,15 @@ def test_it_lists_who_holds_which_role_and_key_and_nothing_that_has_ended(signed
     models.GroupMapping.objects.create(role=root.user.groups.get(), group="treasury")
 
     rows = manager.table("/audit/access/export.csv")
-    assert [(row["Name"], row["Whose"], row["Roles or scopes"]) for row in rows] == [
+    assert [(row["Name"], row["Whose"], row["Roles or scopes"]) for row in rows if row["Kind"] != "Role"] == [
         ("manager", "", "Manager, Can pause and resume sending"),
         ("root", "'=Ada", "Superuser, Approver"),
         ("shop", "Seen by leaver", "order"),
         ("treasury", "", "Approver"),
     ]
+    by_name = {row["Name"]: row for row in rows}
+    assert by_name["shop"]["Status"] == "Active. Deactivated: replace the key"
+    assert (by_name["Approver"]["Whose"], by_name["Approver"]["Roles or scopes"]) == ("root", DESCRIPTIONS["approver"])
     page = words(manager.get("/audit/access/"))
     assert "leaver Deactivated: replace the key" in page
     assert not any(str(secret) in page + str(rows) for secret in secrets)
