@@ -10,7 +10,7 @@ from payouts.approvals import people, proposals
 from payouts.approvals.proposals import FieldChange
 from payouts.base import clock
 from payouts.base.periods import day_in_words
-from payouts.models import GivenPassword, Identity, Proposal, ProposalKind, SignInLink
+from payouts.models import AuditEntry, GivenPassword, GroupMapping, Identity, Proposal, ProposalKind, SignInLink
 from payouts.policy.facts import NotAllowedError
 from payouts.user_admin.administrators import changing_access, lock_access
 
@@ -66,6 +66,11 @@ def apply_access(proposal: Proposal) -> None:
     seen, wanted = (msgspec.convert(proposal.payload[name], Access) for name in ("seen", "wanted"))
     if access_of(user) != seen:
         raise NotAllowedError(CHANGED)
+    if wanted.groups != seen.groups and hasattr(user, "identity"):
+        raise NotAllowedError(
+            f"{user} has connected single sign-on since, so their roles follow their groups. Drop this, "
+            "and confirm them under Admin → Single sign-on."
+        )
     is_deleted = Group.objects.filter(pk__in=wanted.groups).count() < len(wanted.groups)
     if is_deleted or not wanted.powers - seen.powers <= set(proposal.payload["gained"]):
         raise NotAllowedError("One of these roles has changed since this was proposed. Drop it, and propose it again.")
@@ -81,25 +86,38 @@ def change_role(group: Group, wanted: Iterable[Permission], *, actor: User) -> P
     if not people.powers_in_words(False, added):
         group.permissions.add(*after - before)
         return None
-    members = _members(group)
-    names = ", ".join(sorted(members.values())) or "Nobody"
+    members, mapped = _members(group), sorted(groups_of(group))
+    names = ", ".join([*sorted(members.values()), *(f"whoever is in the group {each}" for each in mapped)]) or "Nobody"
     return proposals.propose(
         kind=ProposalKind.ROLE,
         subject=group.name,
         title=f"Let the role {group} do more",
         changes=[FieldChange("Newly allowed", "", _names(after - before)), FieldChange("Who has the role", "", names)],
-        payload={"group": group.pk, "added": [each.pk for each in after - before], "members": members},
+        payload={
+            "group": group.pk,
+            "added": [each.pk for each in after - before],
+            "members": members,
+            "mapped": mapped,
+        },
         user=actor,
         apply=apply_role,
     )
 
 
 def apply_role(proposal: Proposal) -> None:
+    lock_access()
     if (group := Group.objects.filter(pk=proposal.payload["group"]).first()) is None:
         raise NotAllowedError("This role has been deleted.")
     if not _members(group).items() <= proposal.payload["members"].items():
         raise NotAllowedError("Someone has been given this role, or renamed, since. Drop this, and propose it again.")
+    if not groups_of(group) <= set(proposal.payload.get("mapped", ())):
+        raise NotAllowedError("This role has been given to a group since. Drop this, and propose it again.")
     group.permissions.add(*Permission.objects.filter(pk__in=proposal.payload["added"]))
+
+
+def groups_of(role: Group) -> set[str]:
+    """Those of the identity provider that give it."""
+    return set(GroupMapping.objects.filter(role=role).values_list("group", flat=True))
 
 
 def apply_password(proposal: Proposal) -> None:
@@ -153,12 +171,15 @@ def _names(rows: Iterable[Group | Permission]) -> str:
 
 def _whose_account(user: User) -> FieldChange:
     """The second person's job is to know that it is a real colleague's."""
-    giver, maker = people.password_giver(user), people.link_maker(user)
+    giver = people.password_giver(user)
+    # From the log, since whoever used a link themselves has left no link behind.
+    made = AuditEntry.objects.filter(action="sign_in.link_made", subject=user.username)
+    makers = {*made.values_list("actor", flat=True), str(people.link_maker(user) or "")} - {""}
     facts = [
         ", ".join(filter(None, [user.get_full_name(), user.email])),
         f"Added on {day_in_words(user.date_joined)}",
         "" if user.last_login else "Has never signed in",
         f"{giver} chose its password" if giver else "",
-        f"{maker} has seen its sign-in link" if maker else "",
+        *(f"{maker} has seen its sign-in link" for maker in sorted(makers)),
     ]
     return FieldChange("Whose account", "", ". ".join(filter(None, facts)))

@@ -21,11 +21,16 @@ LAST_ADMINISTRATOR = (
 
 
 def administrators() -> QuerySet[User]:
-    """Those who can sign in and manage users. Someone who is only invited may never come."""
+    """Those who can sign in and manage users."""
+    return signing_in_with("auth.change_user")
+
+
+def signing_in_with(permission: str) -> QuerySet[User]:
+    """Those who have it, and can sign in. Someone who is only invited may never come."""
     can_sign_in = Q(identity__issuer=settings.OIDC_ISSUER, identity__checked_at__isnull=False)
     if passwords_work():
         can_sign_in |= Q(identity=None) & ~Q(password__startswith=UNUSABLE_PASSWORD_PREFIX)
-    return User.objects.with_perm("auth.change_user").filter(can_sign_in)
+    return User.objects.with_perm(permission).filter(can_sign_in)
 
 
 def passwords_work() -> bool:

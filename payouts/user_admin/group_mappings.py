@@ -11,6 +11,7 @@ from payouts.audit import log as audit
 from payouts.models import GroupMapping, Identity, Proposal, ProposalKind
 from payouts.policy.facts import NotAllowedError
 from payouts.user_admin import identities
+from payouts.user_admin.access import groups_of
 from payouts.user_admin.administrators import changing_access, lock_access
 
 
@@ -45,10 +46,6 @@ def apply_mappings(proposal: Proposal) -> None:
             )
         wanted[role] = set(each["wanted"])
     _store(wanted, proposal.proposed_by)
-
-
-def groups_of(role: Group) -> set[str]:
-    return set(GroupMapping.objects.filter(role=role).values_list("group", flat=True))
 
 
 def _seen(role: Group) -> list[list[str]]:

@@ -20,6 +20,7 @@ from payouts.base import clock
 from payouts.models import Proposal, ProposalKind, SignInLink
 from payouts.policy.facts import NotAllowedError
 from payouts.user_admin.access import locked_user_of
+from payouts.user_admin.administrators import signing_in_with
 
 LASTS = timedelta(days=7)  # a new colleague may start next week
 
@@ -63,7 +64,7 @@ def apply_link(proposal: Proposal) -> None:
 
 def works(link: SignInLink) -> bool:
     is_current = link.expires_at > clock.now() and link.password_digest == people.password_digest(link.user)
-    return is_current and link.user.is_active
+    return is_current and link.user.is_active and (link.made_by is None or _still_makes_links(link.made_by))
 
 
 def locked_link(digest: str) -> SignInLink | None:
@@ -80,6 +81,11 @@ def use_up(link: SignInLink) -> None:
 
 def digest_of(secret: str) -> str:
     return sha256(secret.strip().encode()).hexdigest()
+
+
+def _still_makes_links(maker: User) -> bool:
+    """Or a link that they kept would be their way back in, however they lost their access."""
+    return any(signing_in_with(each).contains(maker) for each in ("auth.change_user", "auth.add_user"))
 
 
 def _store(user: User, digest: str, actor: User | str) -> None:

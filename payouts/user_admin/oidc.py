@@ -77,14 +77,17 @@ def finish(return_address: str, code: str, kept: Mapping[str, str]) -> ProviderA
         tokens = Tokens(reply["access_token"], reply.get("refresh_token") or "", first_claims)
         more = _user_info(client, tokens)
         claims = {**more, **signed}
-        if not tokens.refresh and _groups_in(claims) != _groups_in(more):
-            raise ValueError("It gave us no way to read the groups again. Allow this client refresh tokens.")
         if not (subject := _text(signed["sub"])) or subject != signed["sub"]:
             raise ValueError("Its ID token has no usable subject.")
+    groups = _groups_in(claims)
+    if groups != _groups_in(more) and groups != current_groups(tokens):  # or the first check would take their roles
+        raise ProviderUnavailableError(
+            "It gave us no way to read the groups again. Have it send them in UserInfo, or in refreshed ID tokens."
+        )
     name, email, first_name, last_name = (
         _text(claims.get(each)) for each in ("preferred_username", "email", "given_name", "family_name")
     )
-    return ProviderAccount(subject, name or email or subject, email, first_name, last_name, _groups_in(claims), tokens)
+    return ProviderAccount(subject, name or email or subject, email, first_name, last_name, groups, tokens)
 
 
 def current_groups(tokens: Tokens) -> list[str]:
@@ -131,8 +134,9 @@ def _calling() -> Iterator["DjangoOAuth2App"]:
         reply = error.response if isinstance(error, requests.HTTPError) else None
         status = None if reply is None else reply.status_code
         bore_a_token = reply is not None and str(reply.request.headers.get("Authorization")).startswith("Bearer")
-        # Glewlwyd refuses a deleted user's refresh token with a bare 400.
-        if status == 400 or (bore_a_token and status in (401, 403)) or getattr(error, "error", "") in _REFUSALS:
+        # Glewlwyd refuses a deleted user's refresh token with a bare 400. One for its own settings is about nobody.
+        is_bare_refusal = reply is not None and reply.request.method == "POST" and status == 400
+        if is_bare_refusal or (bore_a_token and status in (400, 401, 403)) or getattr(error, "error", "") in _REFUSALS:
             log.info("The identity provider refused a code or a token: %s", error)
             raise ProviderRefusedError from error
         log.warning("Single sign-on failed: %s", error)

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
+from django.urls import is_valid_path, reverse
 from django_htmx.http import HttpResponseClientRefresh
 
 from payouts.base import clock
@@ -54,9 +54,15 @@ def _checked_state(request: HttpRequest) -> sessions.SignInState:
     try:
         identities.check(user_of(request))
     except ProviderUnavailableError:
-        if not (only_looks and age < TRUSTED_FOR):
+        if not ((only_looks and age < TRUSTED_FOR) or _needs_no_provider(request)):
             raise
     return sessions.load_sign_in_state(request)
+
+
+def _needs_no_provider(request: HttpRequest) -> bool:
+    """Money can always be stopped from leaving. The session may owe its code first."""
+    route = is_valid_path(request.path_info)
+    return bool(route and route.view_name in ("pause", "code"))
 
 
 def _page_owed(request: HttpRequest) -> str:

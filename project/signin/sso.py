@@ -15,7 +15,9 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 
 from payouts.audit import log as audit
+from payouts.models import Installation
 from payouts.policy.facts import NotAllowedError
+from payouts.ui.access import may
 from payouts.user_admin import identities, links, oidc
 from payouts.user_admin.administrators import lock_access
 from payouts.user_admin.oidc import ProviderAccount, ProviderRefusedError, ProviderUnavailableError
@@ -68,7 +70,14 @@ def callback(request: HttpRequest) -> HttpResponse:
 
 
 def unavailable(request: HttpRequest, error: ProviderUnavailableError) -> HttpResponse:
-    return render(request, "registration/sso_unavailable.html", {"reason": str(error)}, status=503)
+    """It stands in for every page, so it has the one button that cannot wait."""
+    may_pause = may(request, "pause")
+    context = {
+        "reason": str(error),
+        "may_pause": may_pause,
+        "is_paused": may_pause and Installation.objects.get().paused,
+    }
+    return render(request, "registration/sso_unavailable.html", context, status=503)
 
 
 def _come_back(request: HttpRequest, flow: dict[str, Any]) -> HttpResponse:

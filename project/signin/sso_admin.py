@@ -17,7 +17,7 @@ from payouts.approvals.admin import redirect_to_proposal
 from payouts.models import Identity, ProposalKind
 from payouts.ui.access import reporting, user_of
 from payouts.ui.stale_forms import KeepsNewerChanges
-from payouts.user_admin import group_mappings, identities, oidc
+from payouts.user_admin import access, group_mappings, identities, oidc
 from payouts.user_admin.administrators import lock_access, passwords_work
 from project.signin.admin_views import render_in_admin, require_administrator
 from project.signin.sso import return_address
@@ -39,7 +39,7 @@ class _GroupFields(forms.Form):
             self.fields[name] = GroupsField(
                 label=capfirst(role.name),
                 help_text=roles.describe(role),
-                initial="\r\n".join(sorted(group_mappings.groups_of(role))),  # as a browser sends it
+                initial="\r\n".join(sorted(access.groups_of(role))),  # as a browser sends it
                 required=False,
                 max_length=2000,
                 widget=forms.Textarea({"rows": 2, "spellcheck": "false"}),

@@ -25,6 +25,7 @@ def test_a_colleague_is_invited_connects_single_sign_on_and_is_removed_there(
 
     page.goto(link)
     page.get_by_role("button", name="Continue").click()
+    expect(page).to_have_url("/login/link/")  # a redirect would take the secret along, even to the provider
     for label in ("New password", "New password again"):
         page.get_by_label(label, exact=True).fill(PASSWORD)
     page.get_by_role("button", name="Save and sign in").click()

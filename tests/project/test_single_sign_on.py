@@ -10,6 +10,7 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 
 from payouts import models
+from payouts.api.keys import create_key
 from payouts.approvals import people, proposals
 from payouts.user_admin import identities, oidc
 from project.signin import two_step
@@ -146,6 +147,22 @@ def test_groups_may_come_only_in_id_tokens_and_a_refresh_token_may_work_only_onc
         assert roles_of("ada") == {name}
 
 
+def test_nobody_gives_up_their_password_for_a_provider_that_names_the_groups_only_once(sso, signed_in, monkeypatch):
+    admin = with_password(signed_in("administrator"))
+    sso.put("7f3a", "administrators")
+    monkeypatch.setattr(oidc, "_user_info", lambda *_: {"sub": "7f3a"})
+    assert "no way to read the groups again" in connect(sso, admin, "7f3a").text
+    assert User.objects.get().check_password(PASSWORD)
+
+
+def test_a_400_for_the_providers_own_settings_refuses_nobody(sso, monkeypatch):
+    ada = sso.colleague("ada", "operators")
+    oidc._client.cache_clear()
+    monkeypatch.setattr(sso.internals.flask, "jsonify", lambda *_: ("No such tenant", 400))
+    assert [each.status_code for each in (Client().get("/login/sso/"), ada.post("/account/"))] == [503, 503]
+    assert is_signed_in(ada)
+
+
 @pytest.mark.parametrize(("status", "is_signed_out"), [(400, True), (403, False), (500, False)])
 def test_a_bare_400_refuses_the_person_and_another_bare_error_says_nothing(sso, monkeypatch, status, is_signed_out):
     ada = sso.colleague("ada", "operators")
@@ -154,7 +171,7 @@ def test_a_bare_400_refuses_the_person_and_another_bare_error_says_nothing(sso, 
     assert is_signed_in(ada) != is_signed_out
 
 
-def test_while_the_provider_is_silent_nothing_is_changed_and_pages_last_five_minutes(
+def test_while_the_provider_is_silent_one_can_only_pause_and_pages_last_five_minutes(
     sso, signed_in, skip_ahead, monkeypatch
 ):
     approver = sso.colleague("ada", "approvers")
@@ -167,7 +184,15 @@ def test_while_the_provider_is_silent_nothing_is_changed_and_pages_last_five_min
         skip_ahead(minutes=3)
         assert is_signed_in(approver)
         skip_ahead(minutes=2)
-        assert "We cannot check who you are" in approver.get("/").text
+        page = approver.get("/").text
+        assert "We cannot check who you are" in page
+        assert 'action="/sending/pause/"' in page
+        assert "All sending is paused" in approver.post("/sending/pause/", {"reason": "Twice"}, follow=True).text
+        assert approver.post("/sending/resume/", {"reason": "Mended"}).status_code == 503
+        models.Installation.objects.update(paused=False)
+        two_step.switch_on(approver.user, two_step.new_secret(), 0)
+        assert approver.post("/sending/pause/", {"reason": "No code was given"}).url == "/login/code/"
+        two_step.switch_off(approver.user, actor=approver.user)
     approver.post(approve)
     assert not proposals.waiting().exists()
 
@@ -275,6 +300,26 @@ def test_a_link_connects_its_user_and_gives_no_password_to_one_who_is_connected(
     link = link_on(root.post(f"{USERS}{User.objects.get(username='amani').pk}/link/"))
     approve_what_waits(Person(User.objects.get(username="amani")))
     assert (models.SignInLink.objects.count(), use_link(link)) == (1, None)
+
+
+def test_an_administrator_who_is_removed_there_keeps_no_way_in_by_a_link_or_an_unmarked_key(sso, signed_in):
+    leaver = sso.colleague("ada", "administrators")
+    link = invite(leaver, "amani", "approver")
+    create_key("shop")
+    models.ApiKey.objects.update(made_by=leaver.user)
+    sso.remove("ada")
+    identities.check(leaver.user)
+    assert use_link(link) is None
+    assert "replace the key if they have left" in signed_in("manager").get("/audit/access/").text
+
+
+def test_roles_that_were_proposed_before_someone_connected_are_not_said_to_be_given(sso, signed_in):
+    admin, approver = signed_in("administrator"), signed_in("approver")
+    secret, browser = invite(admin, "amani", "approver").partition("#")[2], Client()
+    sso.put("7f3a", "approvers")
+    sso.sign_in("7f3a", browser, browser.post("/login/link/", {"token": secret, "sso": ""}))
+    assert "follow their groups" in approve_what_waits(approver)
+    assert roles_of("amani") == set()
 
 
 def test_another_issuer_is_sent_no_token_and_its_subjects_are_other_people(sso, settings):

@@ -110,6 +110,34 @@ def test_a_link_ends_with_time_a_newer_link_or_a_deactivation(signed_in, skip_ah
     assert use_link(renewed())
 
 
+def test_a_link_is_no_way_back_for_an_administrator_who_has_lost_that_role(signed_in):
+    leaver = signed_in("administrator", "leaver")
+    link = invite(leaver, "amani", "approver")
+    edit_user(signed_in("administrator"), leaver.user, groups=role("viewer"))
+    assert use_link(link) is None
+
+
+def test_the_second_person_is_told_who_saw_a_link_even_after_it_is_used(signed_in):
+    admin, _ = signed_in("administrator"), signed_in("approver")
+    use_link(invite(admin, "puppet", "viewer"))
+    edit_user(admin, User.objects.get(username="puppet"), groups=role("approver"))
+    assert "administrator has seen its sign-in link" in str(proposals.waiting().get().changes)
+
+
+def test_a_role_is_not_mapped_to_a_group_behind_the_back_of_whoever_lets_it_do_more(signed_in):
+    admin, approver = signed_in("administrator"), signed_in("approver")
+    helpers = Group.objects.create(name="helpers")
+    try:
+        for group, said in ((None, "a group"), ("mine", "")):
+            proposal = access.change_role(helpers, Permission.objects.filter(codename="approve"), actor=admin.user)
+            assert ("mine" in str(proposal.changes)) == bool(group)
+            models.GroupMapping.objects.get_or_create(role=helpers, group="mine")
+            assert said in approve_what_waits(approver)
+            assert helpers.permissions.exists() == bool(group)
+    finally:
+        helpers.delete()
+
+
 def test_only_its_inviter_renews_an_invitation_alone(signed_in):
     inviter, other = signed_in("administrator", "inviter"), signed_in("administrator", "other")
     invite(inviter, "amani", "viewer")
