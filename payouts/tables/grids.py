@@ -88,7 +88,7 @@ def _within_limits(pieces: Iterable[bytes]) -> Iterator[bytes]:
             ends = max(piece.count(end, start, start + step) for end in (b"\n", b"\r"))
             lines, unbroken = lines + ends, 0 if ends else unbroken + min(step, len(piece) - start)
             if lines > MAX_ROWS:
-                raise TableError(f"The file has more than {MAX_DATA_ROWS:,} rows. Delete the empty ones, or split it.")
+                raise TableError(f"{TOO_MANY_ROWS} Empty rows count too, so you may only need to delete those.")
             if unbroken > 4 * MAX_ROW_CHARACTERS:  # the most bytes that a character takes
                 raise TableError(ROW_TOO_LONG)
         yield piece
