@@ -14,7 +14,7 @@ from django.db.migrations.exceptions import MigrationSchemaMissing
 
 from project.home import home, throwaway_home
 from project.running.poolers import require_own_sessions
-from project.running.schema import is_migrated, migrate, require_nothing_running, schema_lock
+from project.running.schema import is_migrated, migrate, require_may_migrate, schema_lock
 from project.running.servers import private_servers
 
 NEED_NO_SERVERS = {"help", "version", "check", "explainreply", "monitoring", "readstatement", "sandbox", "test"}
@@ -76,6 +76,7 @@ def main() -> None:
                 execute_from_command_line()
             return
         if command == "runpart":  # each part takes the servers itself
+            os.environ["PAYOUTDESK_IS_PART"] = "1"
             execute_from_command_line()
             return
         with private_servers():
@@ -113,7 +114,7 @@ def _migrate_by_hand() -> None:
     django.setup()
     with schema_lock():
         if not is_migrated() and not {"--plan", "--check"} & set(sys.argv):
-            require_nothing_running()
+            require_may_migrate()
         execute_from_command_line()
 
 

@@ -15,6 +15,8 @@ from typing import IO
 
 INHERITED_SETTINGS = re.compile("PAYOUTDESK_.*|DATABASE_URL|REDIS_URL|DJANGO_SETTINGS_MODULE")
 FINDINGS = "findings.txt"
+# The private PostgreSQL's users. The web app and the workers own no table, so they cannot take a guard off one.
+OWNER_USER, APP_USER = "payoutdesk", "payoutdesk_app"
 
 
 def home() -> Path:
@@ -56,6 +58,10 @@ def socket_folder(of: Path | None = None) -> Path:
     """Outside the home, because a socket's path must be short."""
     owner = f"{os.geteuid()}:{of or home()}"
     return Path("/tmp", f"payoutdesk-{hashlib.sha256(owner.encode()).hexdigest()[:16]}")
+
+
+def private_database_url(user: str) -> str:
+    return f"postgres://{user}@/payoutdesk?host={socket_folder()}"
 
 
 def secret(name: str, size_bytes: int = 32) -> str:

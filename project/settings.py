@@ -9,7 +9,7 @@ import django_stubs_ext
 import environ
 from csp.constants import SELF, UNSAFE_INLINE
 
-from project.home import home, secret, socket_folder
+from project.home import APP_USER, OWNER_USER, home, private_database_url, secret, socket_folder
 
 django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type arguments at run time
 
@@ -67,7 +67,8 @@ OIDC_SCOPES = os.environ.get("PAYOUTDESK_OIDC_SCOPES", "").strip()
 if OIDC_SCOPES and "openid" not in OIDC_SCOPES.split():
     raise SystemExit("PAYOUTDESK_OIDC_SCOPES: Give scopes with spaces between, openid among them.")
 
-_database_url = os.environ.get("DATABASE_URL") or f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
+_private_user = APP_USER if os.environ.get("PAYOUTDESK_IS_PART") else OWNER_USER
+_database_url = os.environ.get("DATABASE_URL") or private_database_url(_private_user)
 if not _database_url.startswith(("postgres://", "postgresql://")):
     raise SystemExit("DATABASE_URL: Give a PostgreSQL address, such as postgres://user:password@host/payoutdesk.")
 PRIVATE_DATABASE_HOME = None if os.environ.get("DATABASE_URL") else home()

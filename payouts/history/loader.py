@@ -36,11 +36,13 @@ __all__ = ["check", "draw_conclusions", "load", "obstacle_to_withdrawing", "with
 WRITERS = 2  # connections, so that PostgreSQL stores one batch and counts another while the policy decides a third
 MANY = 10_000  # payouts
 
-_ANALYZE = """
-    ANALYZE (SKIP_LOCKED) payouts_payout (id, reference, state, partner, watched, loaded_by),
-        payouts_transfer (payout_id, number, partner, reference, partner_reference, short_reference, watched),
-        payouts_countedtransfer (payout_id, number, partner, at, currency, outcome), payouts_searchterm, payouts_facets
-"""
+_ANALYZED = {
+    "payouts_payout": "id reference state partner watched loaded_by",
+    "payouts_transfer": "payout_id number partner reference partner_reference short_reference watched",
+    "payouts_countedtransfer": "payout_id number partner at currency outcome",
+    "payouts_searchterm": "",
+    "payouts_facets": "",
+}
 
 
 def check(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
@@ -69,7 +71,8 @@ def load(upload: Import, chunks: Iterable[pl.DataFrame]) -> Tally:
             _finish(record, tally, *each)
     wake_dispatchers()
     if (total := tally.total()).counts["new"] >= MANY:
-        db.execute(_ANALYZE)  # or what follows is planned for tables without them
+        for table, columns in _ANALYZED.items():
+            db.analyze(table, *columns.split())
     return total
 
 

@@ -26,7 +26,6 @@ SAMPLED_ELSEWHERE = 1_000
 LEAST_SHARE_ELSEWHERE = 0.1  # of the lines that are not its partner's. Fewer may be chance.
 
 _COLUMNS = [str(field.column) for field in StatementLine._meta.concrete_fields]
-_ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_line (statement_id, number, payout_id, transfer_number, kind, status)"
 # A watched sender may use one reference at two partners, and then the line is that of the one that did not fail.
 _IS_THIS_PARTNERS = pl.col("payout_id").is_not_null() & (
     (pl.col("outcome") != TransferOutcome.UNPAID) | (pl.col("kind") != LineKind.PAYMENT)
@@ -102,7 +101,7 @@ def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[f
     for done, _ in enumerate(map_on_threads(_store, parts), 1):
         progress(done / len(parts))
     if len(lines) >= ANALYZED_FROM:
-        db.execute(_ANALYZE)  # or what follows is planned for a table without them
+        db.analyze("payouts_line", "statement_id", "number", "payout_id", "transfer_number", "kind", "status")
 
 
 def _with_months(lines: pl.DataFrame, partner: Partner) -> pl.DataFrame:

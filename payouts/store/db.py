@@ -27,6 +27,11 @@ def stream(sql: str, parameters: Sequence[object] = ()) -> Iterator[tuple[Any, .
         yield from cursor.stream(sql.encode(), parameters, binary=True)
 
 
+def analyze(table: str, *columns: str) -> None:
+    """After a large load, or what follows is planned for a table without it. We may not be the table's owner."""
+    execute("SELECT payouts_analyze($1::text::regclass, $2::text[])", [table, list(columns)])
+
+
 def set_up_session(connection: BaseDatabaseWrapper, **_: object) -> None:
     """A frozen process must not keep payouts locked, or hold the event feed back, for long. And compiling a report's
     query, as PostgreSQL would by default, takes longer than running it."""

@@ -15,6 +15,10 @@ from django.db.migrations.loader import MigrationLoader
 _LOCK = "hashtext('payoutdesk migrations')"
 LEAVING_SECONDS = 3.0  # for a process that has just stopped to go, and one that has just started to reach the lock
 
+_OTHER_OWNER = """
+    SELECT pg_get_userbyid(relowner) FROM pg_class
+    WHERE oid = to_regclass('django_migrations') AND NOT pg_has_role(relowner, 'USAGE')
+"""
 # Ours that are not waiting for the lock, as the other command of a first start is.
 _RUNNING = """
     SELECT DISTINCT concat_ws(' at ', application_name, host(client_addr))
@@ -55,10 +59,15 @@ def refuse_newer(what: str, applied: Iterable[tuple[str, str]], loader: Migratio
         )
 
 
-def require_nothing_running() -> None:
-    """Before a migration. Whatever is at work on a database that is behind this version is an older version."""
+def require_may_migrate() -> None:
+    """Whatever is at work on a database that is behind this version is an older version."""
     deadline = time.monotonic() + LEAVING_SECONDS
     with connection.cursor() as cursor:
+        for (owner,) in cursor.execute(_OTHER_OWNER).fetchall():
+            raise CommandError(
+                "This version must migrate the database, and the user in DATABASE_URL does not own its tables. "
+                f"Run payoutdesk migrate with a DATABASE_URL for the user {owner}, and try again."
+            )
         while running := cursor.execute(_RUNNING).fetchall():
             if time.monotonic() > deadline:
                 raise CommandError(
@@ -76,6 +85,6 @@ def migrate() -> None:
         # `migrate` would first rebuild every model from the migrations, which takes most of its time.
         emit_post_migrate_signal(verbosity=0, interactive=False, db=connection.alias)
     else:
-        require_nothing_running()
+        require_may_migrate()
         sys.stderr.write("Migrating the database.\n")
         call_command("migrate", verbosity=0, interactive=False)

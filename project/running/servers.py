@@ -20,7 +20,7 @@ import psycopg
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
-from project.home import home, locked, socket_folder, try_lock
+from project.home import APP_USER, OWNER_USER, home, locked, socket_folder, try_lock
 
 START_SECONDS = 120  # PostgreSQL may have to recover from a crash first
 STOP_SECONDS = 60
@@ -107,13 +107,16 @@ class Postgres(Server):
 
     def answers(self) -> bool:
         """A server that has no connection left still answers."""
-        address = make_conninfo(host=str(socket_folder()), port=5432, user="payoutdesk", dbname="postgres")
+        address = make_conninfo(host=str(socket_folder()), port=5432, user=OWNER_USER, dbname="postgres")
         if pq.PGconn.ping(address.encode()) != pq.Ping.OK:
             return False
         if not self._has_database:
             with suppress(psycopg.OperationalError), psycopg.connect(address, autocommit=True) as server:
                 if not server.execute("SELECT FROM pg_database WHERE datname = 'payoutdesk'").rowcount:
                     server.execute("CREATE DATABASE payoutdesk")
+                if not server.execute("SELECT FROM pg_roles WHERE rolname = %s", [APP_USER]).rowcount:
+                    # These cover the tables that a migration or a restore makes later, and do not allow TRUNCATE.
+                    server.execute(f"CREATE ROLE {APP_USER} LOGIN IN ROLE pg_read_all_data, pg_write_all_data")
                 self._has_database = True
         return True
 
@@ -138,7 +141,7 @@ class Postgres(Server):
             os.chown(draft, owner.pw_uid, owner.pw_gid)
         path, options = _as_postgres(draft, stack)
         # Only the owner can reach the socket, so no password is needed.
-        flags = ["--username=payoutdesk", "--auth=trust", "--encoding=UTF8", "--locale=C", "--data-checksums"]
+        flags = [f"--username={OWNER_USER}", "--auth=trust", "--encoding=UTF8", "--locale=C", "--data-checksums"]
         done = subprocess.run([postgres_program("initdb"), "-D", path, *flags], capture_output=True, **options)
         if done.returncode:
             raise ServerError(f"Could not create the private PostgreSQL.\n{done.stderr.decode(errors='replace')}")

@@ -19,6 +19,7 @@ from typing import IO, cast
 import redis
 from django.conf import settings
 from django.core.management import CommandError
+from django.db import connection
 
 from partners.management.inputs import require_encryption_key
 from payouts.jobs import scheduler
@@ -150,6 +151,7 @@ def supervise(parts: Sequence[Part], announce: Callable[[], bool]) -> None:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
             signal.signal(number, lambda received, _: signals.append(received))
     servers, servers_at, announced = PrivateServers(), time.monotonic(), False
+    connection.close()  # it may be the tables' owner's, and nothing here needs it
     launcher = _Launcher(parts)
     try:
         while not signals:

@@ -117,8 +117,8 @@ def test_calls_outlive_a_killed_launcher_and_supervisor_and_hold_no_port(product
         (calls,) = named(product, "desk-calls")
         assert not [each for each in calls.net_connections() if each.status == psutil.CONN_LISTEN]
         with psycopg.connect(host=str(socket_folder(product.home)), user="payoutdesk") as database:
-            names = database.execute("SELECT application_name FROM pg_stat_activity WHERE datname = current_database()")
-            assert ("Payout Desk",) in names.fetchall()
+            ours = "SELECT DISTINCT application_name, usename FROM pg_stat_activity WHERE application_name ~* 'payout'"
+            assert database.execute(ours).fetchall() == [("Payout Desk", "payoutdesk_app")]
         launcher.kill()
         serve.kill()
     wait_for(lambda: processes_of(product) == [])  # the last part has stopped the servers

@@ -155,4 +155,4 @@ def _write(stored: pl.DataFrame, wanted: pl.DataFrame, frozen_ids: set[int]) -> 
                 )
                 copy_into(FeeLine._meta.db_table, part.drop_nulls("day").select(_FIELDS.names()))
     if len(changes) > LINES_AT_ONCE:
-        db.execute("ANALYZE (SKIP_LOCKED) payouts_feeline")  # or what follows is planned for a table without them
+        db.analyze("payouts_feeline")

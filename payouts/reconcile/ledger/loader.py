@@ -27,7 +27,6 @@ REMOVED_AT_ONCE = 20_000  # references
 _UNSAVED = 2**31 - 1  # the source of a dry run, which no stored entry has
 
 _REFERENCES = "SELECT reference FROM payouts_ledgerentry WHERE source = %(source)s"
-_ANALYZE = "ANALYZE (SKIP_LOCKED) payouts_ledgerentry (reference, currency, source, counts)"
 
 
 class _ChunkTally(NamedTuple):
@@ -79,7 +78,7 @@ def draw_conclusions(upload: Import, progress: StageReporter) -> None:
     if is_few := upload.counts and dict(upload.summary["counts"])["entries"] <= most_to_judge():
         mark(list(set(LedgerEntry.objects.filter(source=upload.pk).values_list("reference", flat=True))))
     else:
-        db.execute(_ANALYZE)
+        db.analyze("payouts_ledgerentry", "reference", "currency", "source", "counts")
     match_ledger(everything=not is_few)
     if upload.counts:
         upload.summary["sentences"] += _what_it_shows()

@@ -85,8 +85,8 @@ def matched(statuses: pl.DataFrame, partner: Partner) -> pl.DataFrame:
 def store_statuses(report: Statement, statuses: pl.DataFrame) -> None:
     for part in statuses.with_columns(statement_id=report.pk).iter_slices(ROWS_AT_ONCE):
         copy_into(ReportedStatus._meta.db_table, part)
-    if len(statuses) > ROWS_AT_ONCE:  # or what follows is planned for a table without them
-        db.execute("ANALYZE (SKIP_LOCKED) payouts_status (statement_id, row, payout_id, verdict, result)")
+    if len(statuses) > ROWS_AT_ONCE:
+        db.analyze("payouts_status", "statement_id", "row", "payout_id", "verdict", "result")
 
 
 def rematch_unknown(partner: Partner) -> None:

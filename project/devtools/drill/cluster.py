@@ -5,6 +5,7 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 
 from django.conf import settings
 from django.db import connection
@@ -12,7 +13,7 @@ from yarl import URL
 
 from payouts.store import db
 from project.devtools.harness import Product
-from project.home import home, socket_folder
+from project.home import APP_USER, OWNER_USER, home, private_database_url
 from project.running.servers import Postgres
 
 WORKERS = 3
@@ -62,7 +63,9 @@ class Cluster:
         with self._stopped():
             db.execute("DROP SCHEMA public, stepped CASCADE; CREATE SCHEMA public")
             connection.close()
-            self.product.must_run("restore", str(home() / BACKUP))
+            as_owner = copy(self.product)
+            as_owner.environment = self.product.environment | {"DATABASE_URL": private_database_url(OWNER_USER)}
+            as_owner.must_run("restore", str(home() / BACKUP))
 
     @contextmanager
     def _stopped(self) -> Iterator[None]:
@@ -110,7 +113,7 @@ class Cluster:
 @contextmanager
 def running_cluster() -> Iterator[Cluster]:
     """`serve` is told that the servers are outside ones, so that only the drill restarts them."""
-    database = f"postgres://payoutdesk@/payoutdesk?host={socket_folder()}"
+    database = private_database_url(APP_USER)
     product = Product(home(), DATABASE_URL=database, REDIS_URL=settings.REDIS_URL.partition("?")[0])
     cluster = Cluster(product)
     with (home() / LOG).open("a") as product.log:
