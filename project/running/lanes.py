@@ -3,14 +3,17 @@
 Only these threads use the database, and none of them ever waits for a client.
 """
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.http import FileResponse, HttpResponse, StreamingHttpResponse
 
-# A thread starts when it is first needed, and keeps a connection. Files get one thread to start them and one to
+# A thread starts when it is first needed, and may add a connection. Files get one thread to start them and one to
 # write them, since every busy thread takes turns at the interpreter away from the others.
 THREADS = {"callbacks": 2, "api": 4, "pages": 3, "files": 1, "streams": 1}
 
@@ -27,9 +30,14 @@ class Lanes:
     def __init__(self, django: WSGIApplication) -> None:
         self._django = django
         self._pools = {name: ThreadPoolExecutor(count, name) for name, count in THREADS.items()}
+        self._idle = deque[BaseDatabaseWrapper]()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        return self._pools[lane_of(environ["PATH_INFO"])].submit(self._respond, environ, start_response).result()
+        def respond() -> Iterable[bytes]:
+            with _borrowing(self._idle):
+                return self._respond(environ, start_response)
+
+        return self._pools[lane_of(environ["PATH_INFO"])].submit(respond).result()
 
     def _respond(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         response = self._django(environ, start_response)
@@ -39,6 +47,21 @@ class Lanes:
         if isinstance(response, StreamingHttpResponse) and not isinstance(response, FileResponse):
             return _Stream(response, self._pools["streams"])
         return response  # a file, which the server sends by itself
+
+
+@contextmanager
+def _borrowing(idle: deque[BaseDatabaseWrapper]) -> Iterator[None]:
+    """An open connection if this process has one to spare, whichever thread this is. PostgreSQL may have no more."""
+    try:
+        borrowed = idle.pop()
+    except IndexError:
+        borrowed = connections.create_connection(DEFAULT_DB_ALIAS)
+        borrowed.inc_thread_sharing()
+    connections[DEFAULT_DB_ALIAS] = borrowed
+    try:
+        yield
+    finally:
+        idle.appendleft(borrowed) if borrowed.connection is None else idle.append(borrowed)
 
 
 class _Stream:

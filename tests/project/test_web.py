@@ -55,6 +55,27 @@ def test_a_large_body_is_received_only_from_someone_we_know(post):
     assert post("/healthz", b"", HTTP_HOST="10.1.2.3:8000")[0] != 400
 
 
+def test_a_request_gets_an_open_connection_whichever_thread_takes_it(transactional_db):
+    both, used = threading.Barrier(2), []
+
+    def django(environ, start_response):
+        used.append(connections["default"])
+        if environ.get("at_once"):
+            both.wait(30)
+        if connections["default"] is used[0]:  # as if the server had no second connection
+            used[0].ensure_connection()
+        return HttpResponse()
+
+    application = lanes.Lanes(django)
+    with ThreadPoolExecutor(2) as clients:
+        list(clients.map(application, [{"PATH_INFO": "/healthz", "at_once": True}] * 2, [None] * 2))
+    for _ in range(4):
+        application({"PATH_INFO": "/healthz"}, None)
+    assert used[1] is not used[0]
+    assert used[2:] == [used[0]] * 4
+    used[0].close()
+
+
 def test_busy_pages_and_downloads_hold_up_no_program():
     release = threading.Event()
 
