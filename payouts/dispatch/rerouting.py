@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
+from django.db import transaction
 
 from partners.codes import Corridor
 from payouts import store
@@ -29,14 +30,16 @@ LOOKED_AT_A_SECOND = 5000  # so 50,000 waiting payouts are looked through for ch
 REMEMBERED_SECONDS = 900  # then all are offered again, in case something else has freed one
 
 _LANE = "partner = $1 AND send_at IS NOT NULL"
+# $4 has the ways out by corridor, and $5 is the earliest position that any of them has been offered up to.
 _OFFERED = f"""
-    WHERE {_LANE} AND (send_at, p.id) > ($2, $3) AND state = 'queued' AND pinned_partner = '' AND EXISTS (
-        SELECT FROM jsonb_to_recordset($4) AS o(
-            country text, currency text, method text, takes text, network text, also_down text[], since bigint)
-        WHERE (o.country, o.currency, o.method) = (p.recipient ->> 'country', p.currency, p.recipient ->> 'method')
-            AND p.feed_position >= o.since AND lower(o.takes) IN ('', lower(p.recipient ->> 'provider'))
-            AND o.network IN ('', {PROVIDER}) AND {PROVIDER} <> ALL(o.also_down))
-    ORDER BY send_at, p.id LIMIT $5
+    WHERE {_LANE} AND (send_at, p.id) > ($2, $3) AND p.feed_position >= $5 AND state = 'queued' AND pinned_partner = ''
+        AND EXISTS (
+            SELECT FROM jsonb_to_recordset(
+                $4::jsonb -> concat_ws(' ', p.recipient ->> 'country', p.currency, p.recipient ->> 'method')
+            ) AS way (takes text, network text, also_down text[], since bigint)
+            WHERE p.feed_position >= since AND lower(takes) IN ('', lower(p.recipient ->> 'provider'))
+                AND network IN ('', {PROVIDER}) AND {PROVIDER} <> ALL(also_down))
+    ORDER BY send_at, p.id LIMIT $6
 """
 
 
@@ -74,7 +77,7 @@ class _Waiting:
             self.unfinished = _Pass(ways, horizon)
         this = self.unfinished
         this.ways &= ways
-        rows = store.select(_OFFERED, [self.partner, *this.after, self._as_json(this.ways), BATCH])
+        rows = self._next_rows(this)
         if store.apply_to_all(rows, Reevaluate(), context):
             wake_dispatchers()
         if len(rows) == BATCH:
@@ -85,14 +88,17 @@ class _Waiting:
         self.offered |= dict.fromkeys(this.ways, this.horizon)
         self.rests_until, self.unfinished = time.monotonic() + count // LOOKED_AT_A_SECOND, None
 
-    def _as_json(self, ways: set[_WayOut]) -> str:
-        rows = [
-            way.corridor._asdict()
-            | {"takes": way.route.provider, "network": way.network, "also_down": way.also_down}
-            | {"since": self.offered.get(way, 0)}
-            for way in ways
-        ]
-        return msgspec.json.encode(rows).decode()
+    @transaction.atomic
+    def _next_rows(self, this: _Pass) -> list[store.PayoutJson]:
+        since = {way: self.offered.get(way, 0) for way in this.ways}
+        by_corridor = defaultdict[str, list[object]](list)
+        for way in this.ways:
+            by_corridor[" ".join(way.corridor)].append(
+                {"takes": way.route.provider, "network": way.network, "also_down": way.also_down, "since": since[way]}
+            )
+        ways, earliest = msgspec.json.encode(by_corridor).decode(), min(since.values(), default=0)
+        db.execute("SET LOCAL enable_sort = off")  # or stale statistics have it sort the whole queue for each batch
+        return store.select(_OFFERED, [self.partner, *this.after, ways, earliest, BATCH])
 
 
 _waiting: dict[str, _Waiting] = {}
