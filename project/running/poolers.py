@@ -32,7 +32,8 @@ def keep_their_sessions(first: Database, second: Database) -> bool:
 
 
 def _connect() -> Database:
-    return psycopg.connect(**connection.get_connection_params() | {"prepare_threshold": None}, autocommit=True)
+    parameters: dict[str, Any] = connection.get_connection_params() | {"prepare_threshold": None}
+    return psycopg.connect(**parameters, autocommit=True)
 
 
 def _session_of(database: Database) -> int:

@@ -17,5 +17,5 @@ END $$
 
 
 class Migration(migrations.Migration):
-    dependencies = [("payouts", "0032_payout_files_that_leave_things_out")]
+    dependencies = [("payouts", "0033_unsigned_callbacks")]
     operations = [migrations.RunSQL([ANALYZE], "DROP FUNCTION payouts_analyze")]
