@@ -65,7 +65,7 @@ def queries_without_data(ask):
     loaded = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
     assert {rule["name"]: rule["health"] for rule in loaded} == {rule["alert"]: "ok" for rule in RULES}
 
-    queries = [re.sub(r" (==|>) (?=\d)", r" \1 bool ", rule["expr"]) for rule in RULES]
+    queries = [re.sub(r" (==|>|<) (?=\d|clamp)", r" \1 bool ", rule["expr"]) for rule in RULES]
     queries += [each for rule in RULES for each in re.findall(r"(?:payoutdesk_\w+|\bup\b)(?:\{.*?\})?", rule["expr"])]
     queries += [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
     (partner,) = (each for each in DASHBOARD["templating"]["list"] if each["type"] == "query")
