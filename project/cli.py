@@ -97,7 +97,7 @@ def main() -> None:
     except OperationalError as error:
         sys.exit(f"The database is not available: {error}")
     except MigrationSchemaMissing as error:
-        sys.exit(f"The user in DATABASE_URL must own the database. {error}")
+        sys.exit(f"The user in DATABASE_URL must own the database, or its owner must first run migrate. {error}")
 
 
 def _prepare_database(command: str) -> None:

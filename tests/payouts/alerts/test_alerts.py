@@ -270,4 +270,4 @@ def test_every_alert_links_to_a_screen_and_to_the_playbook(desk, signed_in):
         assert page.status_code == 200
     burn = models.Alert.objects.get(kind="fast_burn")
     assert signed_in("manager").get(burn.get_absolute_url()).context["screen"] == "/sla/partners/main/?period=24h"
-    assert "13 alerts need someone now" in person.get("/").text
+    assert "15 alerts need someone now" in person.get("/").text

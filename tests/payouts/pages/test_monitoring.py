@@ -48,6 +48,8 @@ def test_metrics_tell_of_calls_payouts_and_ages(desk, skip_ahead):
     report(desk, transfer(ago, TIMEOUT), transfer(ago, ACCEPTED, (5, failed("declined"))))
     skip_ahead(minutes=10)
     found = samples(desk.client.get("/metrics").text)
+    assert found.pop("free_connections") > 0
+    assert found.pop("disk_free_bytes", 0) <= found.pop("disk_size_bytes", 0)  # absent for an outside server
     assert {name: round(value, -2) if "seconds" in name else value for name, value in found.items() if value} == {
         "calls_total timeout send main": 1,
         "calls_total none send main": 1,  # a counter must not fall when the send later fails
