@@ -35,6 +35,7 @@ ROLES = {
         "test_connection",
         "write_rules",
         "recover",
+        "erase",
         "waive_approval",
         "change_ledgersettings",
         "view_apikey",

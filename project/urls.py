@@ -14,6 +14,7 @@ from payouts.audit import views as audit
 from payouts.dispatch import callbacks
 from payouts.events import views as events
 from payouts.pages.metrics import metrics
+from payouts.personal_data import views as personal_data
 from payouts.store import server
 from payouts.ui import saved_views
 from payouts.user_admin import access_review
@@ -50,6 +51,9 @@ urlpatterns = [
     path("audit/", audit.log, name="audit"),
     path("audit/access/", access_review.page, name="access_review"),
     path("audit/access/export.csv", access_review.export, name="access_review_export"),
+    path("personal-data/", personal_data.page, name="personal_data"),
+    path("personal-data/erasures/<int:erasure_id>/", personal_data.show_erasure, name="erasure"),
+    path("personal-data/holds/<int:hold_id>/lift/", personal_data.lift_hold, name="lift_legal_hold"),
     path("audit/export.csv", audit.export, name="audit_export"),
     path("", include("payouts.alerts.urls")),
     path("", include("payouts.reconcile.urls")),

@@ -51,6 +51,7 @@ KINDS = {
     "webhooks": Kind("Webhooks", ("endpoint", "webhook")),
     "security": Kind("Security", ("sign_in", "two_step", "security", "encryption_key", "command")),
     "roles": Kind("Users and roles", ("user", "role", "permission", "group", "group_permission")),
+    "personal_data": Kind("Personal data", ("personal_data",)),
     "exports": Kind("Exports and reports", ("export", "report")),
 }
 

@@ -11,6 +11,7 @@ from payouts.batches.results import ExistingPayout, difference
 from payouts.intake.orders import clash
 from payouts.intake.results import Refused, payouts_by_reference
 from payouts.models import BatchRowStatus
+from payouts.policy.erased import ERASED, without_personal_data
 from payouts.policy.snapshot import Payout
 from payouts.store.duplicates import likely_duplicates
 
@@ -67,6 +68,8 @@ def compare_with_records(entries: Sequence[BatchEntry], routing: dict[str, Refus
             payout.partner = stored.partner
         else:
             entry.leave_out_as_known()
+            if stored.control.erased_at:  # or the file would bring it back
+                entry.payout, entry.name, entry.account = without_personal_data(payout), ERASED, ""
     new = [each for each in entries if each.status == BatchRowStatus.NEW]
     warnings = lookalike_warnings([each.payout for each in new if each.payout])
     for entry in new:

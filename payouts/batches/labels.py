@@ -14,9 +14,11 @@ from django.db.models import QuerySet
 from payouts.batches.given import bare_words
 from payouts.models import Batch, BatchRow, BatchRowStatus, BatchState
 from payouts.models.batches import UNSUBMITTED
+from payouts.policy.erased import ERASED
 from payouts.policy.facts import NotAllowedError
 from payouts.store import db
 from payouts.tables.cells import PLACEHOLDERS
+from payouts.tables.errors import TableError
 
 DIGEST_CHARACTERS = 12
 MAX_ID_CHARACTERS = 60
@@ -67,6 +69,11 @@ def ordered_in(files: Sequence[int]) -> Iterator[tuple[Payee, str]]:
     rows = BatchRow.objects.filter(batch__in=files, status__in=[BatchRowStatus.NEW, BatchRowStatus.KNOWN])
     found = rows.order_by("batch", "place").values_list("reference", "account", "payee_id", "name", "payout__recipient")
     for reference, account, given_id, name, now in found:
+        if name == ERASED or (now and now["name"] == ERASED):
+            raise TableError(
+                "Someone who was paid under this label has been erased, so we cannot tell who is left to pay. "
+                "Take out everyone who was paid, and give the rest a new label."
+            )
         yield Payee.of(account, given_id, name), reference
         if now and (now["account"], now["name"]) != (account, name):
             yield Payee.of(now["account"], given_id, now["name"]), reference

@@ -8,6 +8,7 @@ from payouts.batches.given import Given
 from payouts.batches.reading import rows_in
 from payouts.mappings.screen import OneFileMapping
 from payouts.models import Batch, BatchRow, BatchRowStatus
+from payouts.policy.erased import ERASED
 from payouts.policy.states import State
 from payouts.store import files
 from payouts.store.duplicates import LOOKS_BACK
@@ -44,7 +45,7 @@ def _refusal_of_ids(rows: dict[str, TableRow]) -> str:
     ordered = BatchRow.objects.filter(batch__in=list(labelled), status=BatchRowStatus.NEW, payee_id__in=list(rows))
     ordered = ordered.exclude(payout__state=State.CANCELLED)
     for number, label, given_id, name in ordered.values_list("batch", "batch__label", "payee_id", "name"):
-        if name in (headings := _headings_by_text(row := rows[given_id])):
+        if name in (ERASED, *(headings := _headings_by_text(row := rows[given_id]))):
             return printable(
                 f"Payout file {number} ordered row {row.number} under the label {label}, with “{headings[given_id]}” "
                 "as its ID. As a reference, that would pay it twice. Choose it as the ID, and give a label."
@@ -58,7 +59,7 @@ def _refusal_of_label(rows: list[TableRow]) -> str:
     for other in copies.files_that_may_have_ordered(unread):
         if suspects := copies.ordered_by(other).intersection(unread):
             for reference, name in other.rows.filter(reference__in=suspects).values_list("reference", "name"):
-                if name in _headings_by_text(row := unread[reference]):
+                if name in (ERASED, *_headings_by_text(row := unread[reference])):  # an erased one may be anyone
                     return _was_ordered(row, reference, other)
     return ""
 

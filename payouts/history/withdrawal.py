@@ -125,6 +125,11 @@ def _reliances(upload: Import) -> list[tuple[str, QuerySet[Any], str]]:
         ("Someone has matched a statement's line to {}.", matched, "payout"),
         ("Someone has proposed to match a statement's line to {}.", proposed, "match_payout"),
         ("Someone has named {} as the replacement of a recalled payout.", models.Recall.objects.all(), "replacement"),
+        (
+            "The personal data of {} has been erased, and loading the file again would bring it back.",
+            acts.filter(action="personal_data.payout_erased"),
+            "payout",
+        ),
         ("Someone has worked on {}, or on a discrepancy of it.", acts, "payout"),
     ]
 

@@ -13,6 +13,7 @@ from payouts.jobs.scheduler import Job
 from payouts.jobs.worklist import take_turn
 from payouts.models import Installation, PurgeProgress, StoredCallback, Transfer
 from payouts.store import db, files
+from payouts.store.accounts import lock_legal_holds, payouts_on_legal_hold
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _PURGE_CALLS = """
     purged AS (
         UPDATE payouts_call AS c SET body = '', reply_group = NULL, purged = true FROM batch AS b
         WHERE b.is_old AND (c.payout_id, c.id) = (b.payout_id, b.id) AND payouts_replies_may_go(b.payout_id)
+            AND b.payout_id <> ALL($6::uuid[])
             AND NOT EXISTS (SELECT FROM payouts_event WHERE payout_id = b.payout_id AND at >= $4))
     SELECT payout_id, id FROM batch ORDER BY payout_id DESC, id DESC LIMIT 1
 """
@@ -39,12 +41,12 @@ _PURGE_FILES = """
 
 
 def purge() -> None:
-    PurgeProgress.objects.get_or_create(defaults={"due_at": clock.now()})
+    PurgeProgress.objects.get_or_create(pk=PurgeProgress.OF_CALLS, defaults={"due_at": clock.now()})
     take_turn(Job.PURGE, _purge_a_batch)
 
 
 def restart_purge() -> None:
-    """For when the time to keep replies has changed."""
+    """For when the time to keep replies or personal data has changed."""
     PurgeProgress.objects.all().delete()
 
 
@@ -52,7 +54,8 @@ def restart_purge() -> None:
 def _purge_a_batch() -> bool:
     """Returns whether more may be left."""
     now = clock.now()
-    progress = PurgeProgress.objects.select_for_update(skip_locked=True).filter(due_at__lte=now).first()
+    passes = PurgeProgress.objects.select_for_update(skip_locked=True)
+    progress = passes.filter(pk=PurgeProgress.OF_CALLS, due_at__lte=now).first()
     if progress is None:
         return False
     if days := Installation.objects.get().keep_replies_days:
@@ -65,7 +68,9 @@ def _purge_a_batch() -> bool:
 
 
 def _purge_calls(progress: PurgeProgress, before: datetime) -> bool:
-    reached = db.execute(_PURGE_CALLS, [progress.payout_id, progress.call_id, first_id(before), before, CALLS_AT_ONCE])
+    lock_legal_holds()
+    span = [progress.payout_id, progress.call_id, first_id(before)]
+    reached = db.execute(_PURGE_CALLS, [*span, before, CALLS_AT_ONCE, list(payouts_on_legal_hold())])
     if reached:
         progress.payout_id, progress.call_id = reached[0]
         progress.save()

@@ -39,6 +39,8 @@ class Job(Enum):
     PROCESS_SOURCES = "payouts.sources.jobs.process_sources", MONITOR_QUEUE, 10
     READ_BATCHES = "payouts.batches.jobs.read_batches", STATEMENTS_QUEUE, 5
     PURGE = "payouts.jobs.retention.purge", STATEMENTS_QUEUE, 30
+    ERASE_BY_AGE = "payouts.personal_data.by_age.erase_by_age", STATEMENTS_QUEUE, 60
+    CARRY_OUT_ERASURES = "payouts.personal_data.erasing.carry_out_erasures", STATEMENTS_QUEUE, 30
     PROCESS_STATEMENTS = "payouts.reconcile.jobs.process_statements", STATEMENTS_QUEUE, 3
     PROCESS_IMPORTS = "payouts.imports.jobs.process_imports", STATEMENTS_QUEUE, 5
     FOLLOW_WAITING_LINES = "payouts.reconcile.jobs.follow_waiting_lines", STATEMENTS_QUEUE, 15

@@ -56,6 +56,7 @@ from payouts.models.installation import Clock, Installation, PurgeProgress
 from payouts.models.ledger import LedgerDay, LedgerEntry, LedgerMark, LedgerProgress, LedgerSettings, LedgerSum
 from payouts.models.lists import Facets, SavedView
 from payouts.models.payouts import Call, Event, Payout, SearchTerm, Transfer
+from payouts.models.personal_data import Erasure, LegalHold
 from payouts.models.postings import Posting, PostingKind
 from payouts.models.reports import RejectedFile, ReportedStatus
 from payouts.models.review import Attachment, BulkAction, BulkRow, BulkRowStatus, BulkState, Decision, PayoutCase

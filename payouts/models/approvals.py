@@ -106,6 +106,8 @@ class ProposalKind(models.TextChoices):
     REPORT = "report"  # the rejections in a status report
     CLAIM = "claim"  # money that it has recovered, or writing off the rest
     REPLACEMENT = "replacement"  # of a recalled payout
+    ERASURE = "erasure"  # of a person's data
+    LEGAL_HOLD = "legal_hold"  # lifting one
 
 
 class ProposalState(models.TextChoices):

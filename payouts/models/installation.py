@@ -20,6 +20,7 @@ class Installation(InternalModel):
     requires_two_step = models.BooleanField(default=False)
     requires_sso = models.BooleanField(db_default=False, default=False)  # passwords are off, while it is set up
     keep_replies_days = models.IntegerField(null=True, default=400)  # a year, and time to close it; empty is for ever
+    keep_personal_data_days = models.IntegerField(null=True)  # empty is for ever
     feed_epoch = models.BigIntegerField(default=0)  # added to a transaction's id, to give its place in the feed
     sequence_floor = models.IntegerField(default=0)  # new events are numbered from above this
     database_mark = models.TextField(default="")  # a restore changes the database's own, and so is noticed
@@ -46,9 +47,11 @@ class Installation(InternalModel):
 
 
 class PurgeProgress(InternalModel):
-    """One row: how far the day's pass over the calls has got."""
+    """How far the day's pass has got: one row for purging calls, and one for erasing payouts."""
 
-    id = models.SmallIntegerField(primary_key=True, default=1)
+    OF_CALLS, OF_PAYOUTS = 1, 2
+
+    id = models.SmallIntegerField(primary_key=True, default=OF_CALLS)
     due_at = models.DateTimeField()
     payout_id = models.UUIDField(default=uuid.UUID(int=0))
     call_id = models.UUIDField(default=uuid.UUID(int=0))

@@ -63,6 +63,7 @@ class Payout(models.Model):
             ("pause", "Can pause and resume sending"),
             ("recover", "Can start and end recovery after a restore"),
             ("test_connection", "Can test the connection to a partner"),
+            ("erase", "Can look up, export and erase a person's data"),
             ("waive_approval", "Can ask to switch two-person approval off"),
         ]
         constraints = [models.UniqueConstraint(fields=["reference"], name="one_payout_per_reference")]
@@ -72,6 +73,7 @@ class Payout(models.Model):
             # Most payouts are paid, and those are found as quickly in id order.
             models.Index(fields=["state", "id"], condition=~Q(state="paid"), name="unpaid_by_state"),
             models.Index(fields=["id"], condition=Q(overdue=True), name="overdue"),
+            models.Index(fields=["id"], condition=Q(control__has_key="erased_at"), name="erased"),
             models.Index(fields=["check_partner"], condition=Q(control__has_key="start_check"), name="start_checks"),
             models.Index(fields=["id"], condition=Q(reason__in=list(map(str, OVER_A_LIMIT))), name="over_a_limit"),
             models.Index(fields=["error_code", "id"], condition=Q(error_code__isnull=False), name="by_error_code"),

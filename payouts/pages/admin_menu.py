@@ -88,6 +88,14 @@ ADMIN_MENU = {
             "Who holds which role and key, with a file for your auditors.",
             has_tab=False,
         ),
+        AdminScreen(
+            "Personal data",
+            "/personal-data/",
+            "user-x",
+            "payouts.erase",
+            "Export or erase what you hold about one recipient, or place a legal hold.",
+            has_tab=False,
+        ),
     ],
     "Getting started": [
         AdminScreen(

@@ -18,6 +18,7 @@ from payouts.models.review import AWAITING_APPROVAL
 from payouts.owed.claims import replacements, settling
 from payouts.partner_admin import rule_edits as rules
 from payouts.partner_admin import settings_changes as partner_settings
+from payouts.personal_data import actions as personal_data
 from payouts.policy.facts import NotAllowedError
 from payouts.policy.states import DecisionState
 from payouts.reconcile.discrepancies import postings
@@ -56,6 +57,8 @@ APPLIERS: dict[str, proposals.ApplyProposal] = {
     ProposalKind.CONFIRMING_KEY: recovery.apply_confirming_key,
     ProposalKind.ENDING_RECOVERY: recovery.apply_ending,
     ProposalKind.REPORT: trust.apply_proposal,
+    ProposalKind.ERASURE: personal_data.apply_erasure,
+    ProposalKind.LEGAL_HOLD: personal_data.apply_lifting,
     ProposalKind.POSTINGS: postings.apply_proposal,
 }
 

@@ -7,6 +7,7 @@ from typing import Any, assert_never
 from partners.readings import CallKind
 from payouts.policy import (
     decisions,
+    erased,
     history,
     not_found,
     operator_actions,
@@ -86,6 +87,8 @@ def decide(payout: Payout, facts: Iterable[Fact], context: PolicyContext, now: d
     _note_ledger_refund(change)
     scheduling.set_due_times(change, send)
     change.payout.tries = sum(1 + len(each.evidence.sends) for each in change.payout.transfers)
+    if payout.control.erased_at:
+        erased.keep_erased(change)
     stored = payout.transfers
     change.rows += [each for each in change.payout.transfers if each not in stored]
     return change

@@ -261,7 +261,7 @@ def _reason_to_stop(change: Change) -> Reason | None:
     control = payout.control
     if control.paid_withdrawn:
         return Reason.PAYMENT_WITHDRAWN
-    if control.halted or control.refund_signalled or control.refunded or control.said_paid_outside:
+    if control.halted or control.refund_signalled or control.refunded or control.said_paid_outside or control.erased_at:
         is_marked = any(each.evidence.decided_unpaid_at for each in payout.transfers[-1:])
         return Reason.MARKED_NOT_PAID if is_marked else Reason.HALTED
     if payout.is_refund_withdrawn:

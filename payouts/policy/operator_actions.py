@@ -101,6 +101,8 @@ def takes_two_to_send(payout: Payout) -> bool:
 
 def obstacle_to_new_start(change: Change) -> str:
     payout = change.payout
+    if payout.control.erased_at:
+        return "Its personal data was erased, so it is never sent again."
     if payout.control.refund_signalled:
         return "The caller was already told that this payout is over, and may have refunded it."
     if payout.control.refunded:

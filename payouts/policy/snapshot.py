@@ -336,6 +336,7 @@ class ControlState(Struct, omit_defaults=True):
     parked_reason: Reason | None = None  # its reason before it was parked
     recalled: int = 0  # the number of the paid transfer that we have asked to have back
     replaced_by: str = ""  # the reference of the payout that pays in its place, so that nobody refunds or resends it
+    erased_at: datetime | None = None  # its personal data, so it is never sent again
 
     @property
     def in_restore_search(self) -> bool:

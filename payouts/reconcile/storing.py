@@ -15,7 +15,7 @@ from payouts.reconcile import lines as stored
 from payouts.reconcile.coverage import span_of_days, statement_lag
 from payouts.reconcile.formats.contents import StatementContents
 from payouts.reconcile.matching import classify
-from payouts.reconcile.matching.frames import copy_into
+from payouts.reconcile.matching.frames import copy_into, without_erased
 from payouts.reconcile.matching.references import with_transfers
 from payouts.reconcile.matching.transfers import OURS, TRANSFER, TransferFinder
 from payouts.store import db
@@ -96,7 +96,7 @@ def time_covered(
 
 def store_lines(statement: Statement, lines: pl.DataFrame, progress: Callable[[float], None]) -> None:
     lines = classify.with_statuses(lines, statement.partner_id, without=statement.replaces_id or 0)
-    lines = _with_months(lines, statement.partner)
+    lines = without_erased(_with_months(lines, statement.partner))
     parts = list(lines.select(_COLUMNS).iter_slices(LINES_AT_ONCE))
     for done, _ in enumerate(map_on_threads(_store, parts), 1):
         progress(done / len(parts))

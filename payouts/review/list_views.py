@@ -11,6 +11,8 @@ from django.utils import timezone
 
 from partners.models import Partner
 from payouts.audit import log as audit
+from payouts.audit.pseudonyms import record_look_up
+from payouts.base.accounts import ENDING_DIGITS
 from payouts.base.totals import total, totals_by
 from payouts.models import Payout
 from payouts.review import exporting, inquiry_sheet
@@ -31,6 +33,7 @@ from payouts.review.queues import (
     sums,
     waits_for,
 )
+from payouts.store.accounts import has_payouts
 from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import may, needs, user_of
@@ -42,6 +45,7 @@ MAX_TOTALLED_UNASKED = 10_000  # adding up more would slow each page of a wide f
 @needs("view_payout")
 def payouts(request: HttpRequest, queue: Queue) -> HttpResponse:
     selection = select_payouts(queue, request)
+    _note_look_up(request)
     shows_groups = queue.has_groups and request.GET.get("view") != "payouts"
     is_filtered = bool(selection.chips)
     context: dict[str, Any] = {
@@ -85,6 +89,7 @@ def search(request: HttpRequest) -> HttpResponse:
     query = urlencode({"q": request.GET.get("q", "")})
     found = list(select_payouts(ALL, request).rows.order_by("-id").values_list("id", flat=True)[:2])
     if len(found) == 1 and request.GET.get("q", "").strip():
+        _note_look_up(request)
         return redirect("payout", found[0])
     return redirect(f"{reverse('queue', args=[ALL.name])}?{query}")
 
@@ -137,3 +142,11 @@ def _bulk_menu(request: HttpRequest, queue: Queue) -> list[tuple[str, str]]:
         elif len(routed) > 1:
             menu += [(f"{name}:{partner.slug}", title.replace("another partner", str(partner))) for partner in routed]
     return menu
+
+
+def _note_look_up(request: HttpRequest) -> None:
+    """A search that finds someone by their whole account."""
+    typed = request.GET.get("q", "").strip()
+    may_be_account = typed.isprintable() and ("@" in typed or sum(map(str.isdigit, typed)) >= ENDING_DIGITS)
+    if may_be_account and "HX-Request" not in request.headers and has_payouts(typed):
+        record_look_up(user_of(request), typed, "From the search box.")

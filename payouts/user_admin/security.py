@@ -20,6 +20,7 @@ LABELS = {
     "requires_two_step": "Require two-step sign-in of everyone",
     "requires_sso": "Switch passwords off, and require single sign-on",
     "keep_replies_days": "Days to keep raw replies",
+    "keep_personal_data_days": "Days to keep names and numbers",
 }
 
 SecuritySettings = Mapping[str, Any]
@@ -89,7 +90,7 @@ def _store(before: SecuritySettings, changes: SecuritySettings, actor: User | st
     for name, value in changes.items():
         Installation.objects.update(**{name: value})
         audit.record(actor, "security.changed", LABELS[name], f"{before[name]} → {value}")
-    if "keep_replies_days" in changes:
+    if {"keep_replies_days", "keep_personal_data_days"} & changes.keys():
         retention.restart_purge()
 
 

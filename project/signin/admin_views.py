@@ -45,6 +45,14 @@ class SecurityForm(KeepsNewerChanges, forms.Form):
         help_text="Counted from a finished payout's last event. Empty keeps them for ever. A purge cannot be undone. "
         "Replies behind a decision or a discrepancy are always kept, and so is how each reply was read.",
     )
+    keep_personal_data_days = forms.IntegerField(
+        required=False,
+        min_value=90,  # a late return, and the warning of a likely duplicate, both need the account
+        max_value=36_500,
+        label=LABELS["keep_personal_data_days"],
+        help_text="After this, a finished payout's personal data is erased for good. Its amount and reference stay. "
+        "Counted from its last event. Empty keeps them for ever.",
+    )
 
 
 def first_steps(request: HttpRequest) -> HttpResponse:

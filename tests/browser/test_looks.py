@@ -41,7 +41,7 @@ def screens_of_rules_and_settings(desk, author):
         *(write, author.post(write, rule | {"save": ""}).url, f"/partners/rules/{OwnRule.objects.last().pk}/raise/"),
         *(f"/admin/partners/partner/{path}" for path in settings),
         *("/admin/", "/admin/auth/user/", f"/admin/auth/user/{author.user.pk}/change/"),
-        *("/admin/auth/user/add/", "/admin/auth/group/", "/admin/sso/", "/audit/access/"),
+        *("/admin/auth/user/add/", "/admin/auth/group/", "/admin/sso/", "/audit/access/", "/personal-data/"),
     ]
 
 

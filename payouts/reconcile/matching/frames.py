@@ -37,6 +37,17 @@ def fetch(sql: str, parameters: Mapping[str, object], schema: pl.Schema) -> pl.D
     return frame.with_columns(pl.col(flags) == "t")
 
 
+def without_erased(rows: pl.DataFrame) -> pl.DataFrame:
+    """A line or a status does not bring back the personal data of a payout that was erased."""
+    first, last = rows.select(pl.min("payout_id"), last=pl.max("payout_id")).row(0)
+    sql = "SELECT id FROM payouts_payout WHERE course ? 'erased_at' AND id BETWEEN %(first)s AND %(last)s"
+    erased = fetch(sql, {"first": first, "last": last}, pl.Schema({"id": pl.String()}))["id"]
+    if erased.is_empty():
+        return rows
+    may_stay = ~pl.col("payout_id").is_in(erased.implode()).fill_null(False)
+    return rows.with_columns(pl.when(may_stay).then(name).alias(name) for name in ("account", "text"))
+
+
 def copy_into(table: str, frame: pl.DataFrame) -> None:
     data, columns = io.BytesIO(), ", ".join(f'"{name}"' for name in frame.columns)
     frame.write_csv(data, include_header=False)

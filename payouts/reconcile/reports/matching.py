@@ -12,7 +12,7 @@ from payouts.policy.statements import LEAST_LINKING_CHARACTERS
 from payouts.policy.states import LineKind, StatusResult
 from payouts.reconcile.formats.reports.contents import STATUSES
 from payouts.reconcile.matching.classify import accounts_agree
-from payouts.reconcile.matching.frames import copy_into, fetch
+from payouts.reconcile.matching.frames import copy_into, fetch, without_erased
 from payouts.reconcile.matching.references import with_transfers
 from payouts.reconcile.matching.transfers import TRANSFER, TransferFinder
 from payouts.reconcile.reports.applying import followed_reports
@@ -79,7 +79,8 @@ def matched(statuses: pl.DataFrame, partner: Partner) -> pl.DataFrame:
         .otherwise(pl.lit(StatusResult.NEW.value))
     )
     is_other = ~accounts_agree(pl.col("account"), pl.col("their_account")).fill_null(True)
-    return rows.with_columns(result=result, is_other_account=is_other).drop("their_account", "is_accepted")
+    rows = rows.with_columns(result=result, is_other_account=is_other)
+    return without_erased(rows.drop("their_account", "is_accepted"))
 
 
 def store_statuses(report: Statement, statuses: pl.DataFrame) -> None:

@@ -86,6 +86,7 @@ WHO_MAY = {
     "act_on_webhooks": OPERATORS | ADMINISTRATORS,
     "approve_proposal": {"approver", "administrator"},
     "reject_proposal": STAFF,
+    **dict.fromkeys(["personal_data", "erasure", "lift_legal_hold"], ADMINISTRATORS),
     "approve_bulk": {"approver"},
     **dict.fromkeys(
         ["batches", "batch", "batch_export", "batch_export_xlsx", "batch_template_csv", "batch_template_xlsx"], STAFF
@@ -158,6 +159,8 @@ def addresses(desk, signed_in):
     )
     values = {
         "claim_id": [claim.pk],
+        "erasure_id": [models.Erasure.objects.create(asked_at=statement.uploaded_at).pk],
+        "hold_id": [models.LegalHold.objects.create(account=ACCOUNT, placed_at=statement.uploaded_at).pk],
         "extension": ["csv"],
         "number": [1],
         "key_id": [models.ApiKey.objects.get(name="tests").pk],

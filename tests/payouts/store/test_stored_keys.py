@@ -31,7 +31,7 @@ KEYS = {
         "lease decision search start start_check stop_request disbelief asked_with retry_at retried_at halted "
         "stopped refund_signalled refunded told_short_return paid_withdrawn resend_claim said_paid_outside "
         "paid_outside is_history first_reported_at paged_transfers hold batch awaits_float kept_replies "
-        "ledger_refund_noted parked_reason recalled replaced_by held_by_limit held_from_key"
+        "ledger_refund_noted parked_reason recalled replaced_by erased_at held_by_limit held_from_key"
     ),
     "payout.course.lease": "kind transfer began_at until partner reference credentials",
     "payout.course.decision": (

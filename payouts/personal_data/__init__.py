@@ -1,0 +1,1 @@
+"""Finding, exporting and erasing one person's data, and erasing everyone's by age."""

@@ -1,0 +1,82 @@
+"""One person, as far as we know them: an account, its payouts, and the names that those have."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from uuid import UUID
+
+from payouts.audit.pseudonyms import pseudonym_of
+from payouts.base.accounts import MASK_PATTERN, MAX_ACCOUNT_CHARACTERS, AccountMatch, compare_accounts, split_account
+from payouts.models import LegalHold
+from payouts.personal_data.redaction import Redactor, name_pattern, number_pattern
+from payouts.policy.facts import NotAllowedError
+from payouts.store import db
+from payouts.store.accounts import payouts_to
+
+MIN_ACCOUNT_CHARACTERS = 4
+
+_NAMED = """
+    SELECT p.id, who ->> 'name', who ->> 'account', is_recipient FROM payouts_payout AS p, LATERAL (
+        VALUES (p.recipient, true), (p.sender, false)
+        UNION ALL SELECT jsonb_build_object('account', account), false FROM payouts_transfer WHERE payout_id = p.id
+        UNION ALL SELECT jsonb_build_object('account', right_account), false FROM payouts_recall WHERE payout_id = p.id
+        UNION ALL SELECT unnest(ARRAY[old_recipient, new_recipient]), true FROM payouts_decision WHERE payout_id = p.id
+    ) AS named(who, is_recipient) WHERE p.id = ANY($1::uuid[])
+"""
+
+
+class DataSubject:
+    def __init__(self, account: str) -> None:
+        """Raises `NotAllowedError` unless the number names one account."""
+        self.account = account = account.strip()
+        is_whole = len(split_account(account).whole) >= MIN_ACCOUNT_CHARACTERS and not re.search(MASK_PATTERN, account)
+        is_a_name = not re.search("[0-9@]", account)
+        if is_a_name or not (is_whole and account.isprintable() and len(account) <= MAX_ACCOUNT_CHARACTERS):
+            raise NotAllowedError("Give one whole mobile number or account number, such as +260761234567.")
+        found = payouts_to(account)
+        self.payout_ids = sorted(found)
+        self.spellings = {account, *(spelling for spelling, _ in found.values())}
+        international = {split_account(each).country_code for each in self.spellings if each.startswith("+")}
+        if len(international) > 1:
+            codes = " and ".join(f"+{code}" for code in sorted(international))
+            raise NotAllowedError(f"People under {codes} have this number. Give it with its country code.")
+        self.pseudonym = pseudonym_of(account)
+
+    @cached_property
+    def names(self) -> list[str]:
+        named = db.execute(_NAMED, [self.payout_ids])
+        return sorted({name for _, name, account, is_recipient in named if is_recipient and name and self._is(account)})
+
+    @cached_property
+    def number_pattern(self) -> str:
+        return number_pattern(self.spellings)
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        """For text that may be about anyone."""
+        return Redactor(self.number_pattern, name_pattern(self.names))
+
+    def unnamed(self, text: str) -> str:
+        """For text that is about them, and is to outlast their data."""
+        return Redactor(number_pattern(self.spellings, shortest=1), name_pattern(self.names, by_word=True))(text)
+
+    def legal_holds(self) -> list[LegalHold]:
+        return [hold for hold in LegalHold.objects.order_by("pk") if self._is(hold.account)]
+
+    def _is(self, account: str | None) -> bool:
+        return any(compare_accounts(account or "", each) >= AccountMatch.EQUIVALENT for each in self.spellings)
+
+
+def redactors_of(payout_ids: Sequence[UUID]) -> dict[UUID | None, Redactor]:
+    """For each payout's own records: everyone that it names."""
+    names, accounts = defaultdict(set), defaultdict(set)
+    for id_, name, account, _ in db.execute(_NAMED, [list(payout_ids)]):
+        names[id_].add(name or "")
+        accounts[id_].add(account or "")
+    return {
+        id_: Redactor(
+            number_pattern(accounts[id_], shortest=MIN_ACCOUNT_CHARACTERS), name_pattern(names[id_], by_word=True)
+        )
+        for id_ in names
+    }
