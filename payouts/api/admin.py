@@ -16,8 +16,10 @@ from payouts.approvals.admin import ProposingAdmin
 from payouts.base import clock
 from payouts.base.periods import moment_in_words
 from payouts.models import ApiKey, KeyScope, Proposal, ProposalKind
+from payouts.policy.facts import NotAllowedError
 from payouts.ui.access import user_of
 from payouts.ui.stale_forms import GuardedAdmin
+from payouts.user_admin.administrators import signing_in_with
 
 _TO_REVOKE = "_revoke"
 
@@ -36,7 +38,10 @@ class ApiKeyForm(forms.ModelForm[ApiKey]):
 
 
 def apply_key(proposal: Proposal) -> None:
-    ApiKey.objects.create(**proposal.payload, made_by=proposal.proposed_by)
+    maker = proposal.proposed_by
+    if not signing_in_with("payouts.add_apikey").contains(maker):
+        raise NotAllowedError(f"{maker} has seen this key, and has lost access since. Drop it, and make another.")
+    ApiKey.objects.create(**proposal.payload, made_by=maker)
 
 
 def _propose(key: ApiKey, user: User) -> Proposal:

@@ -228,3 +228,12 @@ def test_a_roles_edits_outlast_a_restart_and_a_new_version_still_changes_it(db, 
     monkeypatch.setitem(roles.ROLES, "finance", ["view_payout", "sign_off", "view_audit"])
     roles.create_roles()
     assert {each.codename for each in held.all()} == {"view_payout", "view_sla", "view_audit"}
+
+
+def test_a_key_that_only_a_leaver_has_seen_cannot_be_approved(signed_in):
+    leaver, admin = signed_in("administrator", "leaver"), signed_in("administrator")
+    add = "/admin/payouts/apikey/add/"
+    leaver.post(add, form_on(leaver, add) | {"name": "shop", "scopes": "order"})
+    admin.post(f"{USERS}{leaver.user.pk}/deactivate/")
+    assert "leaver has seen this key" in approve_what_waits(admin)
+    assert not models.ApiKey.objects.exists()
