@@ -78,7 +78,17 @@ def heat_map(now: Sequence[SlaNumbers], before: Sequence[SlaNumbers]) -> Panel:
     previous = [each._replace(name=f"{each.name}, previous", heading=f"{each.heading}, previous") for each in earlier]
     series = [_attempts(now), *columns, *previous]
     panel = _chart("heat-map", "Error codes by partner", note, ("Partner", names), series, "cell")
+    rows = [row for periods in zip(now, before, strict=True) for row in _codes_of_partner(periods, codes)]
+    narrower = replace(panel, headings=["Code", "This period", "Previous period"], rows=rows)
+    panel = replace(panel, narrower=narrower)
     return _drawn(panel, plots.heat_map(names, columns, earlier, red) if columns else None, now)
+
+
+def _codes_of_partner(periods: Sequence[SlaNumbers], codes: Sequence[ErrorCode]) -> list[list[Cell]]:
+    """A section of a table, with a row for each code that the partner met in either period."""
+    met = [code for code in codes if any(each.attempts[code] for each in periods)]
+    rows = [[panels.code_cell(code), *(tables.code_rate(each, code) for each in periods)] for code in met]
+    return [[text(str(periods[0].scope.partner))], *rows] if rows else []
 
 
 def codes_side_by_side(pair: Sequence[SlaNumbers]) -> Panel:

@@ -45,6 +45,7 @@ class Panel:
     @property
     def exported_headings(self) -> Sequence[str]:
         return self.file_headings or self.headings
+    narrower: "Panel | None" = None  # the same figures for the screen, where the file has too many columns for one
 
     @property
     def columns(self) -> list[tuple[str, bool]]:

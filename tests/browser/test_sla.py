@@ -59,6 +59,9 @@ def test_the_filters_and_a_heat_map_of_every_code_fit_1280_pixels(desk, visit):
     page = visit("manager", "/sla/?period=2026-06", viewport={"width": 1280, "height": 720})
     expect(page.locator("#heat-map .xtick")).to_have_count(len(ErrorCode))
     assert page.locator("#heat-map > .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    page.locator("#heat-map summary").click()
+    expect(page.locator("#heat-map tbody .chip")).to_have_count(len(ErrorCode))
+    page.evaluate("checkLayout()")
     first, button = page.get_by_label("From", exact=True), page.get_by_role("button", name="Filter", exact=True)
     assert button.bounding_box()["y"] == pytest.approx(first.bounding_box()["y"], abs=4)
 
