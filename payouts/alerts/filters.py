@@ -24,6 +24,8 @@ def _owner_choices() -> list[tuple[str, str]]:
 
 
 class AlertFilter(django_filters.FilterSet):  # type: ignore[misc]
+    in_view = ("kind", "partner", "severity", "acknowledged", "owner")
+
     kind = choice_filter("Kind", KIND_CHOICES)
     partner = model_filter("Partner", Partner)
     severity = choice_filter("Urgency", [(each.value, each.in_words) for each in Severity])

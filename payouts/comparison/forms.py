@@ -12,6 +12,8 @@ from payouts.sla.reading import CorridorFilter, SumsReader
 
 
 class ComparisonForm(SlaForm):
+    folded_names = ("since", "until")
+
     first = forms.ChoiceField(label="Partner", required=False)
     second = forms.ChoiceField(label="Beside", required=False)
 

@@ -149,6 +149,8 @@ def _by_finding(numbers: Mapping[int, Decimal | int], kind: "Field[Any, Any]") -
 class OwedLineFilter(OwedFilter):
     """Adds `figure` too, which is each finding's part of the figure that was opened."""
 
+    in_view = ("partner", "owed_by", "figure", "kind", "age")
+
     owed_by = django_filters.ChoiceFilter(
         choices=[(ANYONE, "Anyone"), *((who.value, words.name) for who, words in DEBTOR_WORDS.items())],
         method="by_debtor",

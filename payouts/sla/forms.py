@@ -45,6 +45,7 @@ def period_field(presets: Iterable[str]) -> forms.RegexField:
 class PeriodForm(forms.Form):
     default_period = periods.DEFAULT
     max_days, max_in_words = 5 * 366, "five years"
+    folded_names: tuple[str, ...] = ()  # of the filters that are a click away, so that the others fit on one line
 
     period = period_field(periods.PRESETS)
     since = _day_field("From")
@@ -85,6 +86,10 @@ class PeriodForm(forms.Form):
         while len(months) < MONTHS_OFFERED:
             months.append(previous_month(months[-1]))
         return months
+
+    @property
+    def folded(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.folded_names]
 
 
 class SlaForm(PeriodForm):

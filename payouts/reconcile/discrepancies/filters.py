@@ -36,6 +36,8 @@ ORDERS = {
 
 
 class DiscrepancyFilter(django_filters.FilterSet):  # type: ignore[misc]
+    in_view = ("status", "kind", "partner", "owner", "suggested")
+
     status = django_filters.ChoiceFilter(
         choices=[(name, words) for name, (words, _) in STATUSES.items()],
         method="by_status",
