@@ -6,6 +6,10 @@ window.checkLayout = () => {
     const name = part.textContent.trim().replace(/\s+/g, " ").slice(0, 40);
     if (part.checkVisibility() && part.scrollWidth > part.clientWidth + 1) console.error(`"${name}" scrolls sideways at ${innerWidth} px`);
   }
+  for (const bar of innerWidth >= 1280 ? document.querySelectorAll(".filter-bar > .filters") : []) {
+    const [first, button] = [":scope > label", ":scope > button"].map((each) => bar.querySelector(each)?.getBoundingClientRect());
+    if (first && button.top > first.bottom) console.error(`The filters take two lines at ${innerWidth} px`);
+  }
   for (const card of document.querySelectorAll(".menu[open] > .card, :popover-open")) {
     const { left, top, right, bottom } = card.getBoundingClientRect();
     if (left < 0 || top < 0 || right > clientWidth || bottom > clientHeight) console.error("A menu leaves the window");

@@ -1,4 +1,4 @@
-"""What fails any browser test: a script error, sideways scroll, a menu outside the window, or a refused link."""
+"""What fails any browser test: a script error, a fault of layout such as sideways scroll, or a refused link."""
 
 import json
 from collections import defaultdict

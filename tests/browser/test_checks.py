@@ -8,6 +8,7 @@ FAULTY = """() => {
         <p style="width: 2000px"><a href="/audit/">A</a> <a href="/admin/">B</a> <a href="/nowhere/at/all/">C</a></p>
         <div class="scroll"><p style="width: 2000px">Wide</p></div>
         <details class="menu" open><summary>D</summary><div class="card" style="translate: 2000px">E</div></details>`)
+    main.querySelector(".filters").style.maxWidth = "300px"
     checkPage()
     return new Promise((resolve) => setTimeout(() => { setTimeout(resolve); interpolate() }))
 }"""
@@ -24,6 +25,7 @@ def test_each_check_can_fail(visit, checks):
         "interpolate is not defined",
         "The page scrolls sideways at 1280 px",
         '"Wide" scrolls sideways at 1280 px',
+        "The filters take two lines at 1280 px",
         "A menu leaves the window",
         *(f"viewer cannot open {link}" for link in ("/audit/", "/admin/", "/nowhere/at/all/")),
     }

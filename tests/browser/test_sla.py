@@ -62,8 +62,6 @@ def test_the_filters_and_a_heat_map_of_every_code_fit_1280_pixels(desk, visit):
     page.locator("#heat-map summary").click()
     expect(page.locator("#heat-map tbody .chip")).to_have_count(len(ErrorCode))
     page.evaluate("checkLayout()")
-    first, button = page.get_by_label("From", exact=True), page.get_by_role("button", name="Filter", exact=True)
-    assert button.bounding_box()["y"] == pytest.approx(first.bounding_box()["y"], abs=4)
 
 
 def test_a_report_is_frozen_and_prints_without_the_desk_around_it(june, visit):
