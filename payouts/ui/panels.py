@@ -41,11 +41,11 @@ class Panel:
     clicked: str = ""  # what can be clicked in the chart
     empty: str = "No data in this period."
     file_headings: Sequence[str] = ()  # where a file keeps other headings than the screen's
+    narrower: "Panel | None" = None  # the same figures for the screen, where the file has too many columns for one
 
     @property
     def exported_headings(self) -> Sequence[str]:
         return self.file_headings or self.headings
-    narrower: "Panel | None" = None  # the same figures for the screen, where the file has too many columns for one
 
     @property
     def columns(self) -> list[tuple[str, bool]]:
