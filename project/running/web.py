@@ -20,6 +20,8 @@ from django.db import connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
+from gunicorn.util import close_graceful
+from gunicorn.workers.gthread import TConn, ThreadWorker
 
 from project.middleware import BODY_AWAITED, SMALL_BYTES, body_limit
 from project.running.lanes import Lanes
@@ -27,6 +29,7 @@ from project.running.lanes import Lanes
 PROCESSES = 2
 CLIENTS = 1000  # that one process serves at once. A thread starts only when all the others are busy.
 SILENCE_SECONDS = 60  # a client that sends or takes nothing for so long is cut off
+LINGER_SECONDS = 2.0  # for a client to take its last answer and hang up
 SWITCH_SECONDS = 0.001  # beside an export, a request waits this long after each query. Python's own is 0.005.
 PIECE_BYTES = 64 * 1024
 MAX_BYTES_IN_MEMORY = 1024 * 1024  # of one body
@@ -110,6 +113,16 @@ def _cut_off_silent_clients(socket_handle: int) -> None:
     listener.detach()
 
 
+class _Worker(ThreadWorker):  # type: ignore[misc]
+    def handle(self, conn: TConn) -> object:
+        """Waits here for the client to hang up. gunicorn would wait on the thread that lets all the others in."""
+        if not (is_kept := super().handle(conn)):
+            with suppress(OSError):  # the client has gone
+                close_graceful(conn.sock.dup(), LINGER_SECONDS)
+                conn.sock.shutdown(socket.SHUT_RD)
+        return is_kept
+
+
 class _SharedLog(Logger):  # type: ignore[misc]
     def setup(self, cfg: object) -> None:
         """Leaves gunicorn's messages to the product's own handler."""
@@ -125,9 +138,10 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         self.options: dict[str, Any] = {
             "bind": f"fd://{socket_handle}",
             "workers": PROCESSES,
-            "worker_class": "gthread",
+            "worker_class": _Worker,
             "threads": CLIENTS,
             "worker_connections": 2 * CLIENTS,  # the others are kept alive between requests
+            "sendfile": False,  # it would wait for a silent client for ever
             "preload_app": True,
             "graceful_timeout": 10,
             "logger_class": _SharedLog,

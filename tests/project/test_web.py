@@ -2,8 +2,12 @@
 
 import io
 import json
+import select
+import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from wsgiref.util import setup_testing_defaults
 
 import pytest
@@ -12,6 +16,7 @@ from django.db import OperationalError, connections
 from django.db.backends.utils import CursorWrapper
 from django.http import HttpResponse, StreamingHttpResponse
 from django.test import Client
+from gunicorn.workers.gthread import TConn
 
 from payouts.api.keys import create_key
 from project.running import lanes, web
@@ -126,3 +131,20 @@ def test_serve_listens_where_it_is_told_to():
         assert address_of(listener) == f"http://127.0.0.2:{listener.getsockname()[1]}"
     with pytest.raises(CommandError, match="--host: Give an IP address"):
         listen(0, "localhost:8000")
+
+
+@pytest.mark.parametrize("request_", [b"GET / HTTP/1.0\r\n\r\n", b"nonsense\r\n\r\n"])
+def test_a_client_that_is_slow_to_hang_up_holds_up_nobody(monkeypatch, request_):
+    """gunicorn closes a connection on the one thread that accepts the others."""
+    monkeypatch.setattr(web, "LINGER_SECONDS", 0.01)
+    monkeypatch.setattr(web, "SWITCH_SECONDS", sys.getswitchinterval())
+    with listen(0) as listener, socket.create_connection(listener.getsockname()) as client:
+        config = web.WebServer(listener.fileno()).cfg
+        worker = config.worker_class(0, 0, [], None, 30, config, config.logger_class(config))
+        worker.wsgi = lambda _, start_response: start_response("200 OK", []) and [b"Done"]
+        accepted, address = listener.accept()
+        with accepted, closing(worker.tmp):
+            client.sendall(request_)
+            assert worker.handle(TConn(config, accepted, address, listener.getsockname())) is False
+            assert select.select([accepted], [], [], 0)[0]  # so closing has nothing to wait for
+            assert client.makefile("rb").read().endswith((b"Done", b"</html>\n"))
