@@ -122,11 +122,11 @@ def moment_in_words(at: datetime, zone: tzinfo | None = None, *, seconds: bool =
 
 
 def days_in_words(first: date, last: date) -> str:
-    """Such as "from 1 to 31 December 2026", or "on 1 December 2026"."""
+    """Such as "from 1 to 31 Dec 2026", or "on 1 Dec 2026"."""
     if first == last:
-        return f"on {last:%-d %B %Y}"
-    start = "%-d %B %Y" if first.year != last.year else "%-d %B" if first.month != last.month else "%-d"
-    return f"from {first:{start}} to {last:%-d %B %Y}"
+        return f"on {day_in_words(last)}"
+    start = "%-d %b %Y" if first.year != last.year else "%-d %b" if first.month != last.month else "%-d"
+    return f"from {first:{start}} to {day_in_words(last)}"
 
 
 def duration_in_words(duration: timedelta) -> str:

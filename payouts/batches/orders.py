@@ -158,7 +158,7 @@ def given_value(field: str, text: str) -> str:
         raise ValueError("Give it a value.")
     if field == "method":
         if word_in(text) not in METHODS:
-            raise ValueError("Give mobile_money or bank.")
+            raise ValueError("Write “mobile money” or “bank”.")
         return METHODS[word_in(text)]
     return currency_code(text) if field == "currency" else country_code(text) if field == "country" else text
 

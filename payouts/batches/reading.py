@@ -48,7 +48,10 @@ _REPEATS = {
         "Two people who share an account each need their own ID."
     ),
 }
-_PLAINER = {"Field required.": "Is empty.", "Input should be 'mobile_money' or 'bank'.": "Give mobile_money or bank."}
+_PLAINER = {
+    "Field required.": "Is empty.",
+    "Input should be 'mobile_money' or 'bank'.": "Write “mobile money” or “bank”.",
+}
 
 
 def read_payout_file(

@@ -158,7 +158,7 @@ class HistoryReader(ImportReader):
                 is_whole & chunk.frame["account"].str.contains(r"^\+|[^0-9.,Ee+]"), chunk.accounts("account")
             )
         if "method" in chunk.frame:
-            read["method"] = self.known_meanings(chunk, "method", "mobile_money or bank").replace("other", None)
+            read["method"] = self.known_meanings(chunk, "method", "mobile money or bank").replace("other", None)
         if "country" in chunk.frame:
             cells = chunk.written("country")  # NA is Namibia
             codes = {cell: code for cell in cells.drop_nulls().unique() if (code := _country(cell))}
