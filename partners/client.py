@@ -16,7 +16,7 @@ from partners.profiles import Profile
 from partners.readings import CallKind, Reading, Verdict
 from partners.rules import MAX_FIELD_CHARACTERS, TWO_VALUES, Response
 from partners.strict_json import contradicts_itself
-from partners.tokens import HeldToken, TokenHolder, TokenSource
+from partners.tokens import HeldToken, TokenHolder, TokenSource, TokenStoreError
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +118,8 @@ class Client:
             request = self._authorised(await build(token), token)
         except _WithheldError:
             return Reading(Verdict.NEVER_SENT, rule="a pause, a refund, or too little of the lease left")
+        except TokenStoreError:
+            return Reading(Verdict.NEVER_SENT, rule="our own database, which had no access token to give")
         except Exception as error:
             return self._without_reply(Verdict.NEVER_SENT, error)
 

@@ -37,6 +37,10 @@ FetchToken = Callable[[], Awaitable[Token]]
 T = TypeVar("T")
 
 
+class TokenStoreError(PartnerError):
+    """Our own database is away, which says nothing of the partner."""
+
+
 class HeldToken(NamedTuple):
     """Its times are on this process's monotonic clock."""
 
@@ -129,7 +133,7 @@ class SharedTokens:
         try:
             result: T = await self._run(work)
         except DatabaseError:
-            raise PartnerError(ErrorCode.TRANSIENT, "The database had no access token to give.") from None
+            raise TokenStoreError(ErrorCode.TRANSIENT, "The database had no access token to give.") from None
         return result
 
     def _find(self, refused: str) -> HeldToken | _Renewer:
