@@ -243,7 +243,8 @@ def _move_breaker(throttle: PartnerThrottle, report: ThrottleReport, now: dateti
     if is_open == (was == BreakerState.OPEN):
         return False
     is_for_sends = is_open and BreakerSignal.BAD_PROBE not in report.signals
-    if is_for_sends and network_holds.confine_to_network(throttle.partner_id, report.bad_sends, now):
+    on_trial = was == BreakerState.TRIAL
+    if is_for_sends and network_holds.confine_to_network(throttle.partner_id, report.bad_sends, on_trial, now):
         throttle.breaker, throttle.probes, throttle.run, throttle.probe_at = was, probes, 0, probe_at or now
         return True
     record_outage(throttle, now)

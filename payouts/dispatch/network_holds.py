@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
+from partners.readings import CallKind, Verdict
 from payouts.base import clock
 from payouts.base.networks import PartnerNetwork, network_sql
 from payouts.dispatch.floats import holds
 from payouts.dispatch.throttle import BAD_SENDS_TO_OPEN, BadSend
-from payouts.models import NetworkOutage
+from payouts.models import NetworkOutage, Outage
 from payouts.store import db
 
 HOLD_FOR = timedelta(minutes=2)  # unless it is renewed, so that no hold outlives the job that would lift it
@@ -47,6 +48,14 @@ _TO_TRY = f"""
     WHERE partner = $1 AND ({_KEY}) = ($1, $2, $3, $4, $5) AND send_at <= $6 AND {holds.NOT_HELD}
     ORDER BY state <> 'queued', tries, id LIMIT $7
 """
+# Those that have been sent on trial, or still may be. Any other has moved, been stopped, or been put off unsent.
+_STILL_ON_TRIAL = f"""
+    SELECT id::text FROM payouts_payout AS p
+    WHERE id = ANY($2::uuid[]) AND (
+        partner = $1 AND coalesce(send_at <= $3, course ?| '{{lease,start_check}}') OR EXISTS (
+            SELECT FROM payouts_call AS c WHERE payout_id = p.id AND c.partner = $1 AND kind = '{CallKind.SEND}'
+                AND began_at >= $3 AND (verdict <> '{Verdict.NEVER_SENT}' OR code IS NOT NULL)))
+"""
 
 
 class Bookmark(NamedTuple):
@@ -72,11 +81,16 @@ def bookmark(partner: str, held: str, reached: datetime, since: datetime) -> Boo
     return Bookmark(held, now + max(BOOKMARK_FOR, BOOKMARK_TIMES * (now - since)), reached)
 
 
-def confine_to_network(partner: str, bad_sends: Sequence[BadSend], now: datetime) -> bool:
+def confine_to_network(partner: str, bad_sends: Sequence[BadSend], on_trial: bool, now: datetime) -> bool:
     """For a breaker that is about to open. Returns whether it need not, since only one more network is failing."""
     failing = {each.network for each in bad_sends if each.network}
     if not bad_sends or not all(each.network for each in bad_sends):
         return False
+    # Sends that get no reply blame a network only if the partner had just answered a probe when the last one left.
+    if all(each.unanswered_since for each in bad_sends):
+        opened = Outage.objects.filter(partner=partner, by_breaker=True).order_by("-began_at")
+        if not (on_trial and opened.filter(id__in=opened[:1], began_at__lt=bad_sends[-1].unanswered_since).exists()):
+            return False
     down = {each.key for each in NetworkOutage.objects.filter(partner=partner, is_open=True, mended_at=None)}
     if len(failing - down) > 1:
         return False
@@ -101,6 +115,13 @@ def note_down(key: PartnerNetwork, began_at: datetime, now: datetime) -> None:
 
 def payouts_to_try(key: PartnerNetwork, count: int, now: datetime) -> list[str]:
     return [payout_id for (payout_id,) in db.execute(_TO_TRY, [*key, now, count])]
+
+
+def still_on_trial(outage: NetworkOutage) -> list[str]:
+    found = {
+        payout_id for (payout_id,) in db.execute(_STILL_ON_TRIAL, [outage.partner_id, outage.trying, outage.tried_at])
+    }
+    return [each for each in outage.trying if each in found]
 
 
 def is_held_back(payout_id: str, now: datetime) -> bool:

@@ -45,6 +45,7 @@ class BreakerSignal(Enum):
 class BadSend(NamedTuple):
     payout_id: str
     network: PartnerNetwork | None  # None where it did not even reach the partner
+    unanswered_since: datetime | None  # when it began, if no reply came. Our own connection may be why.
 
 
 @dataclass
@@ -75,7 +76,9 @@ class ThrottleReport:
             self.signals.append(BreakerSignal.BAD_SEND)
             if payout:
                 network = None if reading.verdict is Verdict.NEVER_SENT else network_of(payout, partner)
-                self.bad_sends = (*self.bad_sends, BadSend(payout.id, network))[-BAD_SENDS_TO_OPEN:]
+                lease, is_unanswered = payout.control.lease, reading.verdict is Verdict.UNKNOWN and not reading.status
+                bad = BadSend(payout.id, network, lease.began_at if lease and is_unanswered else None)
+                self.bad_sends = (*self.bad_sends, bad)[-BAD_SENDS_TO_OPEN:]
         elif kind is CallKind.SEND and reading.verdict is not Verdict.NEVER_SENT:
             self.signals.append(BreakerSignal.GOOD_SEND)
         if reading.verdict is not Verdict.FAILED:

@@ -10,8 +10,10 @@ import msgspec
 
 from partners.errors import ErrorCode, FaultOwner
 from partners.readings import CallKind
+from payouts.base.calendar import Interval
 from payouts.base.networks import PartnerNetwork
-from payouts.health.judging import AttemptResult, Votes
+from payouts.dispatch.throttle import GOOD_SENDS_TO_CLOSE
+from payouts.health.judging import AttemptResult, HealthStatus, Votes, judge_apart_from_breaker
 from payouts.models import NetworkOutage
 from payouts.policy.states import TransferOutcome
 from payouts.store import db
@@ -48,15 +50,19 @@ _ATTEMPTS = f"""
         coalesce(at > o.judged_until, true),
         coalesce(at >= o.tried_at AND o.trying ? payout_id::text, false),
         CASE WHEN o.tried_at IS NULL THEN false ELSE (SELECT NOT watched FROM payouts_payout WHERE id = payout_id) END,
+        coalesce(at BETWEEN run.began_at AND run.ended_at, false),
+        coalesce(at > run.ended_at, false),
         count(*)
     FROM attempt AS a
         LEFT JOIN jsonb_to_recordset($5) AS o(partner text, country text, currency text, method text, provider text,
             judged_until timestamptz, tried_at timestamptz, trying jsonb) USING ({_KEY})
+        LEFT JOIN jsonb_to_recordset($7) AS run(slug text, began_at timestamptz, ended_at timestamptz)
+            ON run.slug = a.partner
         LEFT JOIN LATERAL (
             SELECT outcome, calls FROM payouts_countedtransfer
             WHERE payout_id = a.payout_id AND partner || '' = a.partner AND a.is_last
             ORDER BY number DESC LIMIT 1) AS t ON true
-    GROUP BY {_KEY}, date_bin($3, at, 'epoch'), 7, 8, 9, 10, 11, 12, 13, 14, 15
+    GROUP BY {_KEY}, date_bin($3, at, 'epoch'), 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17
 """
 
 
@@ -73,6 +79,8 @@ class _Alike(NamedTuple):
     is_new: bool
     is_trial: bool
     is_ordered: bool  # known only in an outage
+    is_just_before_breaker: bool  # this and the next go by when the partner's breaker last opened
+    is_since_breaker: bool
     attempts: int
 
 
@@ -89,24 +97,37 @@ class RecentAttempts:
     votes: list[Votes] = field(default_factory=list)
     own_votes: list[Votes] = field(default_factory=list)  # in an outage, those of the payouts that we send
     trial: Counter[AttemptResult] = field(default_factory=Counter)
+    since_breaker: Counter[AttemptResult] = field(default_factory=Counter)
 
     @property
     def failed(self) -> int:
         return self.faults + self.hanging
+
+    @property
+    def is_left_to_breaker(self) -> bool:
+        """Only the run that opened the breaker shows it to be down, and the breaker's own trial has not failed."""
+        faults = self.since_breaker[AttemptResult.FAULT]
+        return (
+            any(each.opened_breaker for each in self.votes)
+            and faults * GOOD_SENDS_TO_CLOSE <= self.since_breaker.total() - faults
+            and judge_apart_from_breaker(self.votes).status is not HealthStatus.DOWN
+        )
 
 
 def read_attempts(
     partners: Iterable[str],
     outages: Mapping[PartnerNetwork, NetworkOutage],
     hangs_after: Mapping[PartnerNetwork, timedelta],
+    breaker_runs: Mapping[str, Interval],
     now: datetime,
 ) -> dict[PartnerNetwork, RecentAttempts]:
+    runs = [{"slug": slug, "began_at": start, "ended_at": end} for slug, (start, end) in breaker_runs.items()]
     marks = [
         key._asdict() | {"judged_until": each.judged_until, "tried_at": each.tried_at, "trying": each.trying}
         for key, each in outages.items()
     ]
     given = [list(partners), now - WINDOW, STEP, _OUR_CHECK_ERRORS, msgspec.json.encode(marks).decode()]
-    given.append(now - CHECKED_WITHIN)
+    given += [now - CHECKED_WITHIN, msgspec.json.encode(runs).decode()]
     found, parts = defaultdict[PartnerNetwork, list[_Alike]](list), len(PartnerNetwork._fields)
     for row in db.execute(_ATTEMPTS, given):
         found[PartnerNetwork(*row[:parts])].append(_Alike(*row[parts:]))
@@ -129,6 +150,8 @@ def _add_up(
     for row in sorted(rows):
         result = _result_of(row.code)
         may_yet_fail = now - row.at <= patience or (row.is_unasked and recent.fails_later)
+        # A breaker's trial takes an accepted send for a good one, so it cannot answer for what fails later.
+        opened_breaker = row.is_just_before_breaker and result is AttemptResult.FAULT and not row.was_accepted
         recent.attempts += row.attempts
         if result is AttemptResult.FAULT:
             recent.faults += row.attempts
@@ -142,9 +165,11 @@ def _add_up(
         recent.failing_since = (recent.failing_since or row.at) if lead else None
         if result and (row.is_first or row.is_last):
             age = now - datetime.fromtimestamp(row.at.timestamp() // STEP.seconds * STEP.seconds, row.at.tzinfo)
-            recent.votes.append(Votes(age, result, row.attempts, not row.is_first, row.is_new))
+            recent.votes.append(Votes(age, result, row.attempts, not row.is_first, row.is_new, opened_breaker))
             if row.is_ordered:
                 recent.own_votes.append(recent.votes[-1])
+        if result and row.is_since_breaker:
+            recent.since_breaker[result] += row.attempts
         if row.is_trial and row.is_last:
             recent.trial[result or AttemptResult.OUR_ERROR] += row.attempts
     return recent

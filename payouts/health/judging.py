@@ -49,6 +49,7 @@ class Votes(NamedTuple):
     payouts: int = 1
     is_retry: bool = False  # it can show a recovery, but no trouble: one payout may be retried many times
     is_new: bool = True  # since the network last went down or mended
+    opened_breaker: bool = False  # a send that failed just before the partner's breaker opened
 
 
 class Assessment(NamedTuple):
@@ -73,6 +74,11 @@ def judge(votes: Sequence[Votes], *, was_down: bool = False) -> Assessment:
     latest = _tally(_latest(votes))
     is_proven = everything[AttemptResult.GOOD] >= MIN_PAYOUTS and latest[AttemptResult.FAULT] < latest.total() / 2
     return Assessment(HealthStatus.OK, share, is_proven)
+
+
+def judge_apart_from_breaker(votes: Sequence[Votes]) -> Assessment:
+    """Without the run that opened the breaker, which a blip at the partner or on our side explains as well."""
+    return judge([each._replace(is_new=True) for each in votes if not each.opened_breaker])
 
 
 def causes(judged: Mapping[PartnerNetwork, Assessment]) -> dict[PartnerNetwork, HealthCause | None]:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from django.db import transaction
 
-from payouts.dispatch.network_holds import HOLD_FOR, note_down, payouts_to_try
+from payouts.dispatch.network_holds import HOLD_FOR, note_down, payouts_to_try, still_on_trial
 from payouts.dispatch.throttle import GOOD_SENDS_TO_CLOSE, LONGEST_PROBE_SECONDS
 from payouts.health.attempts import STEP
 from payouts.health.judging import AttemptResult, HealthCause, HealthStatus, judge
@@ -70,7 +70,7 @@ def _elsewhere(row: HealthRow, health: Health) -> list[HealthRow]:
 
 def _is_worth_holding(outage: NetworkOutage, row: HealthRow, health: Health) -> bool:
     """A partner that is down for all its networks is left to its breaker, whose probes cost no payout a try."""
-    if not outage.trying and _do_ours_get_through(outage, row, health.at):
+    if row.recent.is_left_to_breaker or (not outage.trying and _do_ours_get_through(outage, row, health.at)):
         return False
     return outage.cause == HealthCause.NETWORK or not all(each.is_down_itself for each in health.of(row.key.partner))
 
@@ -84,6 +84,9 @@ def _do_ours_get_through(outage: NetworkOutage, row: HealthRow, now: datetime) -
 
 def _advance_trial(outage: NetworkOutage, row: HealthRow, health: Health) -> None:
     now, trial = health.at, row.recent.trial
+    was_trying = bool(outage.trying)
+    outage.trying = still_on_trial(outage) if was_trying else []
+    have_all_left = was_trying and not outage.trying
     if outage.trying:
         is_answered = trial.total() - trial[AttemptResult.WAITING] >= len(outage.trying)
         if not (is_answered or trial[AttemptResult.FAULT] or now > outage.tried_at + TRIAL_TIMEOUT):
@@ -93,7 +96,7 @@ def _advance_trial(outage: NetworkOutage, row: HealthRow, health: Health) -> Non
     wait = min(max((now - outage.down_at) * WAIT_SHARE, FIRST_WAIT), LONGEST_WAIT)
     if outage.passed >= GOOD_SENDS_TO_CLOSE:
         _mend(outage, now)
-    elif outage.passed or now >= outage.tried_at + wait:
+    elif outage.passed or have_all_left or now >= outage.tried_at + wait:
         outage.trying = payouts_to_try(row.key, outage.passed + 1, now)
         if outage.trying:
             outage.tried_at = now

@@ -9,11 +9,21 @@ from typing import Generic, TypeVar
 from django.db.models import Max, Q
 
 from partners.models import Partner
+from partners.profiles import profile_of
+from payouts.base.calendar import Interval
 from payouts.base.networks import PartnerNetwork
 from payouts.health.attempts import WINDOW, RecentAttempts, read_attempts
-from payouts.health.judging import AttemptResult, HealthCause, HealthStatus, causes, judge
+from payouts.health.judging import (
+    Assessment,
+    AttemptResult,
+    HealthCause,
+    HealthStatus,
+    causes,
+    judge,
+    judge_apart_from_breaker,
+)
 from payouts.health.usual import UsualTraffic, read_usual
-from payouts.models import BreakerState, NetworkOutage, PartnerThrottle
+from payouts.models import BreakerState, NetworkOutage, Outage, PartnerThrottle
 from payouts.sla.reading import CorridorFilter, Scope, read_sums
 
 # A reading of many attempts is used again for a while, so that however often it is asked for, it takes a small share
@@ -105,7 +115,7 @@ def _read_health() -> Health:
             usual = read_usual(list(partners.values()), reader)
             _usual.keep(usual, usual.attempts)
         outages = {each.key: each for each in NetworkOutage.objects.filter(is_open=True)}
-        found = read_attempts(partners, outages, usual.hangs_after, reader.now)
+        found = read_attempts(partners, outages, usual.hangs_after, _breaker_runs(partners, reader.now), reader.now)
         open_for = _open_breakers(reader.now)
     keys = sorted(key for key in {*found, *usual.networks, *outages} if key.partner in partners)
     rows = _judge_all({key: found.get(key) or RecentAttempts() for key in keys}, outages, partners)
@@ -121,11 +131,36 @@ def _judge_all(
 ) -> list[HealthRow]:
     down = {key for key, outage in outages.items() if outage.mended_at is None}
     judged = {key: judge(each.votes, was_down=key in down) for key, each in recent.items()}
-    why = causes(judged)
+    why = _causes(judged, recent)
     return [
         HealthRow(key, partners[key.partner], judged[key].status, why.get(key), each, outages.get(key))
         for key, each in recent.items()
     ]
+
+
+def _causes(
+    judged: Mapping[PartnerNetwork, Assessment], recent: Mapping[PartnerNetwork, RecentAttempts]
+) -> dict[PartnerNetwork, HealthCause | None]:
+    """When our own connection is away, every breaker opens. The sends that opened them blame no network."""
+    excused = {
+        key
+        for key, each in recent.items()
+        if each.is_left_to_breaker and not judge_apart_from_breaker(each.votes).status.is_failing
+    }
+    apart = causes({key: each for key, each in judged.items() if key not in excused or not each.status.is_failing})
+    return {
+        key: apart.get(key, HealthCause.PARTNER) if key in excused or cause is HealthCause.NETWORK else cause
+        for key, cause in causes(judged).items()
+    }
+
+
+def _breaker_runs(partners: Mapping[str, Partner], now: datetime) -> dict[str, Interval]:
+    """By partner, when the sends were made that last opened its breaker."""
+    lately = Outage.objects.filter(by_breaker=True, began_at__gt=now - WINDOW)
+    return {
+        slug: Interval(at - timedelta(seconds=profile_of(partners[slug]).settings.lease_seconds), at)
+        for slug, at in lately.values_list("partner").annotate(at=Max("began_at"))
+    }
 
 
 def _open_breakers(now: datetime) -> dict[str, timedelta]:

@@ -4,20 +4,25 @@ import itertools
 from datetime import timedelta
 
 import pytest
+from django.db import OperationalError
 
-from payouts import models
+from partners.readings import CallKind
+from partners.tokens import SharedTokens
+from payouts import models, store
 from payouts.alerts import actions, channels, incidents
 from payouts.alerts.burn import check_error_budgets
 from payouts.alerts.outages import process_outages
 from payouts.base import clock
 from payouts.dispatch import network_holds
 from payouts.dispatch.rerouting import reroute
+from payouts.health import outages
+from payouts.policy.facts import CallSlot
 from payouts.policy.states import AlertKind
 from payouts.sla.rollup import count_changes
 from payouts.store import db
 from project.devtools.harness import payout
-from tests.payouts.health.conftest import ACCEPTED, OUTAGE, board
-from tests.support.desk import ROUTE, dispatcher_passes, leases_of
+from tests.payouts.health.conftest import ACCEPTED, OUTAGE, PAID, board
+from tests.support.desk import ROUTE, TIMEOUT, dispatcher_passes, leases_of
 
 CODES = {"mtn": "MTN_MOMO_ZMB", "airtel": "AIRTEL_OAPI_ZMB"}
 CLOSED = {CODES["airtel"]: {"chances": {"provider_closed": 1}}}
@@ -89,9 +94,9 @@ def sending(desk):
             routes = [ROUTE | {"provider": name, "provider_code": CODES[name], "priority": priority} for name in CODES]
             return desk.partner(slug, route=routes, check_after_seconds=[0, 1])
 
-        def order(self, provider, count):
+        def order(self, provider, count, **changes):
             recipients = (payout(next(numbers))["recipient"] | {"provider": provider} for _ in range(count))
-            return [desk.order(recipient=each) for each in recipients]
+            return [desk.order(recipient=each, **changes) for each in recipients]
 
         def work(self):
             self.dispatch()
@@ -203,6 +208,107 @@ def test_a_partner_that_is_down_opens_its_breaker_though_one_network_has_all_its
     assert board(desk)["a airtel"] == ("down", "partner")
 
 
+def breakers():
+    return set(models.PartnerThrottle.objects.values_list("breaker", flat=True))
+
+
+def held():
+    return set(models.NetworkOutage.objects.filter(hold_until__gt=clock.now()).values_list("partner", "provider"))
+
+
+def lose_five_sends_at_each(slugs, sending, report):
+    """On one network. The partners have another, which has nothing to send just now."""
+    vendors = [sending.partner(slug) for slug in slugs]
+    for vendor in vendors:
+        report(vendor.slug, "mtn", PAID, 1, ago=3600)
+        vendor.always("lose_request", "sends")
+        vendor.configure(resend_after_seconds=600)
+        sending.order("airtel", 5, partner=vendor.slug)
+    sending.work()
+    return vendors
+
+
+def test_after_a_blip_of_our_own_no_network_is_blamed_and_the_breakers_alone_set_the_pace(sending, report, skip_ahead):
+    vendors = lose_five_sends_at_each("ab", sending, report)
+    assert (models.Outage.objects.filter(by_breaker=True).count(), held(), alerts()) == (2, set(), [])
+    waiting = [each for slug in "ab" for each in sending.order("airtel", 5, partner=slug)]
+    for vendor in vendors:
+        vendor.behave(sends={"chances": {}})
+    skip_ahead(seconds=1)
+    for _ in ("probe", "trial"):
+        sending.work()
+    assert where(waiting) == {("paid", "a"), ("paid", "b")}
+    assert (breakers(), held(), alerts()) == ({"closed"}, set(), [])
+
+
+def test_a_network_that_gets_no_reply_though_its_partner_answers_is_held_after_one_more_send(
+    sending, report, skip_ahead, monkeypatch
+):
+    monkeypatch.setattr(outages, "FIRST_WAIT", outages.LONGEST_WAIT)
+    [vendor] = lose_five_sends_at_each("a", sending, report)
+    vendor.behave(sends={"chances": {}}, networks={CODES["airtel"]: {"chances": {"lose_request": 1}}})
+    sending.order("airtel", 3)
+    healthy = sending.order("mtn", 4)
+    skip_ahead(seconds=1)
+    for _ in ("probe", "trial"):
+        sending.work()
+    assert (where(healthy), breakers(), held()) == ({("paid", "a")}, {"closed"}, {("a", "airtel")})
+    assert len(vendor.requests("send")) == 5 + 1 + 4
+
+
+def test_a_blip_lifts_no_hold_that_was_there_before(sending, report):
+    sending.partner("a")
+    report("a", "mtn", ACCEPTED)
+    report("a", "airtel", OUTAGE, ago=300)
+    report("a", "airtel", TIMEOUT, 1, ago=2)
+    shut("a", seconds=1)
+    process_outages()
+    assert held() == {("a", "airtel")}
+
+
+def test_one_trial_serves_both_a_hold_and_a_breaker_and_a_payout_that_leaves_it_is_replaced_at_once(
+    desk, sending, report, skip_ahead
+):
+    sending.partner("a")
+    report("a", "mtn", ACCEPTED)
+    report("a", "airtel", OUTAGE)
+    process_outages()
+    models.PartnerThrottle.objects.update_or_create(partner_id="a", defaults={"breaker": "trial"})
+    first, *others = sending.order("airtel", 6)
+    skip_ahead(seconds=6)
+    process_outages()
+    assert models.NetworkOutage.objects.get().trying == [first]
+    assert desk.post(f"/payouts/{first}/cancel", {"reason": "Not wanted"}).status_code == 200
+    for _ in ("one", "two", "the rest"):
+        sending.work()
+    assert (where(others), breakers(), held()) == ({("paid", "a")}, {"closed"}, set())
+
+
+def test_rerouting_moves_a_payout_once_and_touches_none_that_waits_for_a_reply(sending, report):
+    sending.partner("a"), sending.partner("b", 2)
+    in_flight, *waiting = sending.order("airtel", 3)
+    store.apply(in_flight, CallSlot(CallKind.SEND, "a"))
+    for slug, state in itertools.product("ab", ("open", "trial", "open", "closed")):
+        models.PartnerThrottle.objects.update_or_create(partner_id=slug, defaults={"breaker": state})
+        reroute()
+        if slug == "a":
+            assert where(waiting) == {("queued", "b")}
+    assert where(waiting) == {("queued", "a")}
+    assert [store.get(each).version for each in (in_flight, *waiting)] == [2, 3, 3]
+
+
+def test_sends_that_our_own_database_kept_from_leaving_count_against_nobody(desk, monkeypatch):
+    def fail(*_):
+        raise OperationalError
+
+    vendor = desk.partner("a", "airtel")
+    monkeypatch.setattr(SharedTokens, "_find", fail)
+    desk.order_many(5, **vendor.payout)
+    assert desk.dispatch() == 5
+    count_changes()
+    assert ({status for status, _ in board(desk).values()}, desk.count("queued")) == ({"no_data"}, 5)
+
+
 def test_a_watched_senders_faults_hold_back_none_of_our_payouts_while_those_get_through(desk, sending, report):
     sending.partner("a")
     report("a", "mtn", ACCEPTED)
@@ -241,7 +347,7 @@ def test_an_acknowledged_outage_of_one_network_calls_again_when_it_spreads(desk,
     assert models.Alert.objects.get().acknowledged_at is None
 
 
-@pytest.mark.parametrize(("last_sent", "also"), [(30, []), (400, ["Payouts through a are failing"])])
+@pytest.mark.parametrize(("last_sent", "also"), [(30, []), (500, ["Payouts through a are failing"])])
 def test_a_networks_outage_hides_no_partner_that_has_stopped_answering(desk, report, last_sent, also):
     for slug in "ab":
         desk.uncheckable(slug)
@@ -295,13 +401,13 @@ def test_a_long_held_backlog_is_read_past_only_now_and_then(sending, report, ski
     sending.partner("a")
     report("a", "airtel", OUTAGE, 5)
     process_outages()
-    held = sending.order("airtel", 3)
+    backlog = sending.order("airtel", 3)
     skip_ahead(seconds=3)
     sending.dispatch()
     old, new = sending.order("mtn", 2)
     models.Payout.objects.filter(id=old).update(send_at=clock.now() - timedelta(hours=1))
     sending.dispatch()
-    assert (where([old, *held]), where([new])) == ({("queued", "a")}, {("paid", "a")})
+    assert (where([old, *backlog]), where([new])) == ({("queued", "a")}, {("paid", "a")})
     skip_ahead(seconds=31)
     sending.dispatch()
-    assert (where(held), where([old])) == ({("queued", "a")}, {("paid", "a")})
+    assert (where(backlog), where([old])) == ({("queued", "a")}, {("paid", "a")})
