@@ -47,7 +47,7 @@ class Chaos:
         for disturbance, (first, end) in zip(plan, pairwise(edges), strict=True):
             struck = self._arm(disturbance, sends=random.randint(1, (end - first) // 2))
             await self._order(range(first, end))
-            await timing.until(struck.is_set, "sends to reach the vendors")
+            await timing.until(struck.is_set, "sends to reach the vendors", timing.HELD_BACK_FOR)
             await asyncio.gather(*self._recoveries)
         await asyncio.gather(*self._thaws, *self._watched)
 
@@ -69,7 +69,7 @@ class Chaos:
 
         for start in range(0, len(numbers), BATCH):
             batch = numbers[start : start + BATCH]
-            await timing.until(has_room, "queued payouts to be sent")
+            await timing.until(has_room, "queued payouts to be sent", timing.HELD_BACK_FOR, timing.SLOW_POLL)
             watched = [next(self._context.numbers) for _ in range(ceil(len(batch) / ORDERED_FOR_ONE_WATCHED))]
             self._watched.append(asyncio.create_task(self._context.sender.pay_many(watched, fixtures.WATCHED_IN_STORM)))
             await self._context.callers.order_and_repeat([fixtures.storm_order(number) for number in batch])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from itertools import count
 from random import Random
 
@@ -26,8 +27,6 @@ from project.devtools.drill.vendors import Vendors
 
 # The longest wait between two tries is 300 s, which a payout reaches only by seven outages in a row.
 SETTLE_SECONDS = 150
-# After a restart of the database, each of the drill's many partners is first asked for each waiting payout.
-START_CHECK_SECONDS = 600
 _OPEN = "WHERE state IN ('queued', 'sending', 'pending', 'unsure') OR check_at IS NOT NULL"
 
 
@@ -73,9 +72,8 @@ async def settle(context: DrillContext, given_up: Collection[str] = ()) -> set[s
         return was_quiet and not unsettled
 
     with suppress(timing.StuckError):  # the judge reports what is left as damage
-        await timing.until(
-            lambda: context.records.read(records.has_no_start_check), "a restart", START_CHECK_SECONDS, timing.SLOW_POLL
-        )
+        may_send = partial(context.records.read, records.has_none_held_back)
+        await timing.until(may_send, "a restart or a hold", timing.HELD_BACK_FOR, timing.SLOW_POLL)
         await timing.until(has_settled, "everything to settle", SETTLE_SECONDS, timing.SLOW_POLL)
     return unsettled
 

@@ -10,6 +10,8 @@ from typing import NamedTuple, ParamSpec, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection
 
+from payouts.base import clock
+from payouts.dispatch import network_holds
 from payouts.jobs.database_thread import DatabaseThread
 from payouts.models import (
     AuditEntry,
@@ -132,8 +134,11 @@ def has_no_search() -> bool:
     return not registry.awaiting_lookup().exists()
 
 
-def has_no_start_check() -> bool:
-    return not Payout.objects.filter(state__in=NOT_OVER, control__has_key="start_check").exists()
+def has_none_held_back() -> bool:
+    """By the questions that follow a start of the database, or by a network's hold."""
+    held = f"SELECT 1 FROM payouts_payout AS p WHERE send_at <= $1 AND NOT {network_holds.NOT_HELD} LIMIT 1"
+    is_asked_for = Payout.objects.filter(state__in=NOT_OVER, control__has_key="start_check").exists()
+    return not (is_asked_for or db.execute(held, [clock.now()] * 2))
 
 
 def is_statement_idle(statement_id: int) -> bool:

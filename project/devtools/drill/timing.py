@@ -20,6 +20,9 @@ STALLED_FOR = 3
 STEP_FORWARD, STEP_BACK = 1200, -3600  # where the clock is put, from the true time
 
 PATIENCE = 120  # far more than anything takes, even on a busy machine
+# After a restart of the database, each of the drill's many partners is first asked for each waiting payout. And a
+# network that is held is tried at the product's own pace, which no setting shortens.
+HELD_BACK_FOR = 600
 POLL = 0.1
 SLOW_POLL = 0.5  # for a question that is costly, or that many ask at once
 
