@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -22,7 +23,7 @@ from project.devtools.drill.context import DrillContext
 from project.devtools.drill.counters import Disturbance
 from project.devtools.drill.fixtures import SandboxAccount, quick_account
 from project.devtools.drill.sender import FAILED
-from project.devtools.drill.timing import StuckError, until
+from project.devtools.drill.timing import until
 
 MOST_CHECKS_BEFORE_RESEND = 8  # a product that never resends still gets its late landing
 ON_ITS_WAY = timing.NOT_FOUND_FINAL + 0.5  # within the vendor's deadline, which counts from the send's timeout
@@ -47,19 +48,26 @@ ACCOUNTS = (
 
 async def freeze_a_worker(context: DrillContext) -> None:
     """It starts the workers, since the first must be alone when it is frozen."""
-    cluster = context.cluster
-    async with _tokens_out_of_reach() as is_awaited:
-        payout_id = await _order(context, FROZEN)
-        cluster.start_workers(1)
-        await until(is_awaited, "the first worker to need a token")
-        if not await context.records.read(records.has_leased_send, payout_id):
-            raise StuckError("The first worker needed a token before it had leased a send.")
-        cluster.freeze(frozen := cluster.workers[0])
+    cluster, payout_id = context.cluster, await _order(context, FROZEN)
+    await until(partial(_freeze_with_send_leased, context, payout_id), "a worker to be frozen with a send leased")
+    [frozen] = cluster.frozen
     cluster.start_workers()
     await _pay_another_way(context, payout_id)
     cluster.thaw(frozen)
     context.counters[Disturbance.FROZEN] += 1
     await context.wait_for(payout_id, lambda it: it.transfer(1).evidence.sends[0].ended, "a frozen worker to report")
+
+
+async def _freeze_with_send_leased(context: DrillContext, payout_id: str) -> bool:
+    """A worker that first needs a token for some other call leases nothing more, and makes way for a new one."""
+    cluster = context.cluster
+    async with _tokens_out_of_reach() as is_awaited:
+        cluster.start_workers(1)
+        await until(is_awaited, "the first worker to need a token")
+        cluster.freeze(cluster.workers[0])
+        if not await context.records.read(records.has_leased_send, payout_id):
+            cluster.kill([cluster.frozen.pop()])
+    return bool(cluster.frozen)
 
 
 async def _lose_replies(context: DrillContext) -> None:
