@@ -87,6 +87,9 @@ class _Pairing:
         self._pair(["amount", "our_account", "subject", "partner_reference"], has_subject, unless=_are_times_apart())
         are_told_apart = _are_both("partner_reference") | _are_times_apart()
         self._pair(["amount", "our_account", "subject"], has_subject, unless=are_told_apart)
+        # An erased line has lost the words that it was known by, and its payout the account that found it.
+        is_erased = _IS_FOUND & pl.col("account").is_null() & pl.col("text").is_null()
+        self._pair([*exact, "at"], ~_IS_FOUND, stored=is_erased)
         return self
 
     def across_formats(self) -> "_Pairing":
