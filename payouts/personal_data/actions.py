@@ -15,7 +15,7 @@ from payouts.models import LegalHold, Proposal, ProposalKind
 from payouts.personal_data import erasing, places
 from payouts.personal_data.erasing import ErasureReport
 from payouts.personal_data.obstacles import kept_elsewhere
-from payouts.personal_data.people import DataSubject
+from payouts.personal_data.people import DataSubject, unnamed
 from payouts.policy.facts import NotAllowedError
 from payouts.store.accounts import lock_legal_holds
 
@@ -54,15 +54,15 @@ def propose_erasure(person: DataSubject, *, reason: str, user: User) -> Proposal
         subject=person.pseudonym,
         title=f"Erase the personal data of {person.pseudonym}",
         changes=[FieldChange("Name and number", f"In {len(person.payout_ids):,} of your payouts", "Erased for good")],
-        payload={"account": person.account, "names": person.names},
-        reason=person.unnamed(reason),
+        payload={"account": person.account, "name": person.name, "names": person.names},
+        reason=unnamed(reason, person.account),
         user=user,
         apply=apply_erasure,
     )
 
 
 def apply_erasure(proposal: Proposal) -> None:
-    person = DataSubject(proposal.payload["account"])
+    person = DataSubject(proposal.payload["account"], proposal.payload.get("name", ""))
     _refuse_if_on_hold(person)
     if not set(person.names) <= set(proposal.payload["names"]):
         raise NotAllowedError("This account has since been paid under another name. Drop this, and propose it again.")
@@ -75,7 +75,7 @@ def place_hold(person: DataSubject, *, reason: str, user: User) -> None:
     """The safe way takes one person."""
     lock_legal_holds()
     LegalHold.objects.create(account=person.account, reason=reason, placed_by=user.username, placed_at=clock.now())
-    audit.record(user, "personal_data.hold_placed", person.pseudonym, person.unnamed(reason))
+    audit.record(user, "personal_data.hold_placed", person.pseudonym, unnamed(reason, person.account))
 
 
 def propose_lifting(hold: LegalHold, *, reason: str, user: User) -> Proposal:
@@ -86,7 +86,7 @@ def propose_lifting(hold: LegalHold, *, reason: str, user: User) -> Proposal:
         title=f"Lift the legal hold on {pseudonym}",
         changes=[FieldChange("Personal data", "Kept", "Can be erased")],
         payload={"hold": hold.pk, "account": hold.account, "reason": hold.reason},
-        reason=reason,
+        reason=unnamed(reason, hold.account),
         user=user,
         apply=apply_lifting,
     )

@@ -48,7 +48,7 @@ def preview(person: DataSubject) -> ErasureReport:
 
 
 def ask(person: DataSubject, actor: str) -> Erasure:
-    sealed = seal(person.account)
+    sealed = seal(f"{person.account}\n{person.name}")
     return Erasure.objects.create(
         pseudonym=person.pseudonym, sealed_account=sealed, asked_by=actor, asked_at=clock.now()
     )
@@ -87,7 +87,7 @@ def erase_payouts(payout_ids: Sequence[UUID], *, dry_run: bool = False) -> tuple
 def _carry_out(erasure: Erasure) -> None:
     with giving_up_on_error(erasure, lambda: _finish(erasure, HIT_A_BUG)):
         try:
-            report = _work_through(DataSubject(unseal(erasure.sealed_account)), erasure)
+            report = _work_through(DataSubject(*unseal(erasure.sealed_account).split("\n")), erasure)
         except NotAllowedError as error:
             _finish(erasure, str(error))
         else:

@@ -110,6 +110,9 @@ def kept_payouts(person: DataSubject, reasons: dict[UUID, str]) -> Iterator[Kept
 def kept_elsewhere(person: DataSubject) -> list[KeptItem]:
     """It reads whole tables and every stored file, so call it outside any transaction that writes."""
     found = [*_kept_files(person), *(_kept_mentions(person) if person.number_pattern else ())]
+    if person.shares_number:
+        why = "Someone else has the same number, so we cannot tell whose they are."
+        found.append(KeptItem("Lines and notes that have this number and belong to no payout", why))
     return [each._replace(what=person.redactor(each.what)) for each in found]
 
 

@@ -222,10 +222,11 @@ def text_of(place: Place) -> str:
 
 
 def changes_in(place: Place, rows: Sequence[PlaceRow], redactor_of: Callable[[PlaceRow], Redactor]) -> dict[str, Any]:
-    """By address, the new values of those that have anything to lose."""
-    changes = {}
+    """By address, the new values of those that have anything to lose. A claim's note comes once for each payout."""
+    changes: dict[str, Any] = {}
     for row in rows:
-        left = {name: erase(row.values[name], redactor_of(row)) for name, erase in place.columns.items()}
+        values = changes.get(row.address, row.values)
+        left = {name: erase(values[name], redactor_of(row)) for name, erase in place.columns.items()}
         if left != row.values:
             changes[row.address] = left
     return changes

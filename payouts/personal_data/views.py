@@ -26,12 +26,18 @@ class AccountForm(forms.Form):
         widget=forms.TextInput({"autocomplete": "off"}),
         help_text="The whole number, such as +260761234567. The audit log notes that you looked, without the number.",
     )
+    name = forms.CharField(
+        required=False,
+        widget=forms.TextInput({"autocomplete": "off"}),
+        help_text="Needed only where two banks have given this number to two people.",
+    )
 
-    def clean_account(self) -> DataSubject:
-        try:
-            return DataSubject(self.cleaned_data["account"])
-        except NotAllowedError as error:
-            raise forms.ValidationError(str(error)) from None
+    def clean(self) -> None:
+        if not self.errors:
+            try:
+                self.person = DataSubject(self.cleaned_data["account"], self.cleaned_data["name"])
+            except NotAllowedError as error:
+                self.add_error("account", str(error))
 
 
 @needs("erase")
@@ -46,7 +52,7 @@ def page(request: HttpRequest) -> HttpResponse:
             "days": Installation.objects.get().keep_personal_data_days,
         }
         return render(request, "personal_data/start.html", context)
-    person, user, step = form.cleaned_data["account"], user_of(request), request.POST.get("step")
+    person, user, step = form.person, user_of(request), request.POST.get("step")
     with reporting(request):
         if step == "export":
             response = HttpResponse(actions.export(person, user), "application/json; charset=utf-8")

@@ -16,11 +16,12 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--account", required=True, metavar="NUMBER", help="the whole mobile or account number")
+        parser.add_argument("--name", default="", help="the person's name, where several people have this number")
         parser.add_argument("--dry-run", action="store_true", help="print what would be erased, and erase nothing")
 
-    def handle(self, *args: Any, account: str, dry_run: bool, **options: Any) -> None:
+    def handle(self, *args: Any, account: str, name: str, dry_run: bool, **options: Any) -> None:
         try:
-            person = DataSubject(account)
+            person = DataSubject(account, name)
         except NotAllowedError as error:
             raise CommandError(error) from None
         erased, kept = actions.look_up(person, ACTOR) if dry_run else _erase(person)

@@ -13,9 +13,10 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--account", required=True, metavar="NUMBER", help="the whole mobile or account number")
+        parser.add_argument("--name", default="", help="the person's name, where several people have this number")
 
-    def handle(self, *args: Any, account: str, **options: Any) -> None:
+    def handle(self, *args: Any, account: str, name: str, **options: Any) -> None:
         try:
-            self.stdout.write(actions.export(DataSubject(account), "payoutdesk exportperson"))
+            self.stdout.write(actions.export(DataSubject(account, name), "payoutdesk exportperson"))
         except NotAllowedError as error:
             raise CommandError(error) from None
