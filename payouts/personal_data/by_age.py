@@ -16,8 +16,11 @@ from payouts.store import db
 
 LOOKED_AT_ONCE = 2000
 ACTOR = "Retention"
+KEEPS_UNRECOGNISED = timedelta(days=30)  # a late reply that nobody can read, so that a rule can be written for it
 
 _IS_ERASED = "p.course ? 'erased_at'"
+_AWAITS_A_RULE = """
+    EXISTS (SELECT FROM payouts_call WHERE payout_id = p.id AND reply_group IS NOT NULL AND began_at >= $4)"""
 _HAS_COME_BACK = """
     EXISTS (SELECT FROM payouts_call WHERE payout_id = p.id AND (body <> '' OR message <> ''))
     OR EXISTS (SELECT FROM payouts_line WHERE payout_id = p.id AND coalesce(account, text) IS NOT NULL)
@@ -25,8 +28,8 @@ _HAS_COME_BACK = """
     OR EXISTS (SELECT FROM payouts_ledgerentry WHERE reference = p.reference AND description IS NOT NULL)"""
 _IS_OLD = "p.created_at < $2 AND NOT EXISTS (SELECT FROM payouts_event WHERE payout_id = p.id AND at >= $2)"
 _NEXT = f"""
-    SELECT id, CASE WHEN {_IS_ERASED} THEN {_HAS_COME_BACK} ELSE {_IS_OLD} END FROM payouts_payout AS p
-    WHERE id > $1 AND {{}} ORDER BY id LIMIT $3"""
+    SELECT id, CASE WHEN {_IS_ERASED} THEN ({_HAS_COME_BACK}) AND NOT {_AWAITS_A_RULE} ELSE {_IS_OLD} END
+    FROM payouts_payout AS p WHERE id > $1 AND {{}} ORDER BY id LIMIT $3"""
 
 
 def erase_by_age() -> None:
@@ -42,7 +45,8 @@ def _erase_a_batch() -> bool:
         return False
     days = Installation.objects.get().keep_personal_data_days
     before = now - timedelta(days=days) if days else None
-    rows = db.execute(_NEXT.format("true" if days else _IS_ERASED), [progress.payout_id, before, LOOKED_AT_ONCE])
+    given = [progress.payout_id, before, LOOKED_AT_ONCE, now - KEEPS_UNRECOGNISED]
+    rows = db.execute(_NEXT.format("true" if days else _IS_ERASED), given)
     if not rows:
         progress.due_at, progress.payout_id = now + BETWEEN_PASSES, UUID(int=0)
         progress.save()

@@ -15,7 +15,10 @@ def without_personal_data(payout: Payout) -> Payout:
 
 
 def keep_erased(change: Change) -> None:
-    """A raw reply that changes anything is evidence, so it stays until the payout is settled again."""
+    """A raw reply that changes anything is evidence, so it stays until the payout is settled again.
+
+    One that nobody can read may be a return, so it stays for someone to write a rule.
+    """
     payout = change.payout
     for transfer in payout.transfers:
         transfer.account = ""
@@ -24,4 +27,5 @@ def keep_erased(change: Change) -> None:
     calls = [row for row in change.rows if isinstance(row, CallRow)]
     if is_settled and len(calls) == len(change.rows):
         for call in calls:
-            call.body, call.message, call.reply_group = "", "", None
+            if not call.reply_group:
+                call.body, call.message = "", ""

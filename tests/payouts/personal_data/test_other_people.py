@@ -7,11 +7,13 @@ from django.core.management import CommandError
 
 from payouts import models
 from payouts.personal_data import places
+from payouts.personal_data.by_age import erase_by_age
 from payouts.personal_data.erasing import carry_out_erasures
 from payouts.personal_data.redaction import Redactor
 from tests.payouts.personal_data.test_erasing import ACCOUNT, NAME, WORDS, import_lines, run, theirs, watch
 from tests.support import statements
 from tests.support.admin import approve_what_waits
+from tests.support.desk import observation
 from tests.support.discrepancies import step
 from tests.support.statements import row
 
@@ -65,3 +67,17 @@ def test_the_reason_for_lifting_a_hold_names_nobody_in_the_audit_log(desk, signe
     admin.post(PAGE, {"account": ACCOUNT, "step": "hold", "reason": WORDS})
     admin.post(f"{PAGE}holds/{models.LegalHold.objects.get().pk}/lift/", {"reason": WORDS})
     assert "For [erased] on [erased]" in models.AuditEntry.objects.get(action="proposal.proposed").detail
+
+
+def test_a_late_reply_that_nobody_can_read_waits_for_a_rule(desk, skip_ahead):
+    desk.uncheckable()
+    statements.sent(desk, payout=theirs(1))
+    run()
+    late = {"body": json.dumps({"payoutId": row(1)["reference"], "status": "SENT_BACK", "note": WORDS})}
+    desk.observe(observation("callback", late, payout=theirs(1), authenticated=True))
+    unread = models.Call.objects.filter(body__contains="SENT_BACK", reply_group__isnull=False)
+    erase_by_age()
+    assert unread.exists()
+    skip_ahead(days=31)
+    erase_by_age()
+    assert not models.Call.objects.exclude(body="")
