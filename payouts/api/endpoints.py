@@ -26,6 +26,7 @@ from payouts import models, store
 from payouts.api import replies
 from payouts.api.keys import KeyAuth, key_of, require_scope
 from payouts.api.responses import json_response, payout_for, problem_response, results_response
+from payouts.audit.pseudonyms import record_search
 from payouts.base import clock
 from payouts.base.networks import network_key
 from payouts.events import feed
@@ -145,6 +146,8 @@ def create_observations(request: HttpRequest, body: Observations) -> HttpRespons
 @router.get("/payouts", response=replies.Payouts, auth=KeyAuth(KeyScope.READ))
 def list_payouts(request: HttpRequest, filters: Query[PayoutFilters]) -> HttpResponse:
     """Payouts, newest first. Each must match the search and every filter that is given."""
+    if not filters.cursor:
+        record_search(actor_of(request), filters.q, "Through the API.")
     matching = filters.matching(Seeker(actor_of(request), sees_accounts=True))
     if filters.totals and is_more_than(MAX_TOTALLED, matching):
         return problem_response(invalid("totals", f"At most {MAX_TOTALLED:,} payouts are added up. Narrow the filter."))

@@ -36,6 +36,7 @@ def export(person: DataSubject, actor: User | str) -> str:
         for row in rows + ([] if place.is_free_text else places.mentions_in(place, person.number_pattern)):
             values = {name: value for name, value in row.values.items() if value and not _is_internal(name, value)}
             if values:
+                values = places.redacted(values, person.others_redactor)
                 records.setdefault(place.label, []).append({"payout": row.reference, **row.shown, **values})
     document = {
         "account": person.account,

@@ -70,6 +70,14 @@ class DataSubject:
         """For text that may be about anyone."""
         return Redactor(self.number_pattern, name_pattern(self.names))
 
+    @cached_property
+    def others_redactor(self) -> Redactor:
+        """For whoever else these payouts were addressed to, before or after a correction."""
+        others = [each for each in db.execute(_NAMED, [self.payout_ids]) if each[2] and not self._is(each[2])]
+        names = {name for _, name, _, is_recipient in others if is_recipient and name} - set(self.names)
+        accounts = {account for _, _, account, _ in others}
+        return Redactor(number_pattern(accounts, shortest=MIN_ACCOUNT_CHARACTERS), name_pattern(names))
+
     def legal_holds(self) -> list[LegalHold]:
         return [hold for hold in LegalHold.objects.order_by("pk") if self._is(hold.account)]
 

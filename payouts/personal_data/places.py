@@ -30,12 +30,12 @@ def _recipient(value: dict[str, Any] | None, redact: Redactor) -> object:
     return value and value | {"name": ERASED, "account": "", "details": {}}
 
 
-def _text(value: Any, redact: Redactor) -> Any:
+def redacted(value: Any, redact: Redactor) -> Any:
     """A text, or every text in some JSON."""
     if isinstance(value, dict):
-        return {key: each if key in _IDS_AND_CODES else _text(each, redact) for key, each in value.items()}
+        return {key: each if key in _IDS_AND_CODES else redacted(each, redact) for key, each in value.items()}
     if isinstance(value, list):
-        return [_text(each, redact) for each in value]
+        return [redacted(each, redact) for each in value]
     return redact(value) if isinstance(value, str) else value
 
 
@@ -61,7 +61,7 @@ def _evidence(value: dict[str, Any], redact: Redactor) -> object:
 
 
 def _texts(*columns: str) -> dict[str, Eraser]:
-    return dict.fromkeys(columns, _text)
+    return dict.fromkeys(columns, redacted)
 
 
 class Place(NamedTuple):
@@ -77,7 +77,7 @@ class Place(NamedTuple):
     @property
     def is_free_text(self) -> bool:
         """Otherwise whole columns are emptied, which a name alone does not justify: it may be a namesake's."""
-        return all(erase is _text for erase in self.columns.values())
+        return all(erase is redacted for erase in self.columns.values())
 
 
 _NO_PAYOUT = "r.payout_id IS NULL"
@@ -102,7 +102,7 @@ PLACES = (
         {"account": _becomes(""), "evidence": _evidence},
         shown=["opened_at", "partner", "reference", "partner_reference"],
     ),
-    Place("Events", models.Event, {"note": _text, "payload": _payload}, shown=["at", "type"]),
+    Place("Events", models.Event, {"note": redacted, "payload": _payload}, shown=["at", "type"]),
     Place(
         "Partners' replies",
         models.Call,
@@ -173,7 +173,7 @@ PLACES = (
         "Notes", models.ClaimNote, _texts("text"), _CLAIMS.format(_OF_ITS_FINDINGS), _CLAIMS.format(_OF_LOOSE_FINDINGS)
     ),
     Place("Notes", models.AlertNote, _texts("text"), _ALERTS.format("= p.id"), _ALERTS.format("IS NULL")),
-    Place("Recalls", models.Recall, {"reason": _text, "right_account": _becomes("")}),
+    Place("Recalls", models.Recall, {"reason": redacted, "right_account": _becomes("")}),
     Place("Alerts", models.Alert, _texts("message", "subject"), loose=_NO_PAYOUT),
     Place("Alerts", models.AlertPayout, _texts("message")),
     Place("Alerts", models.AlertDelivery, _texts("text", "error"), _ALERTS.format("= p.id"), _ALERTS.format("IS NULL")),

@@ -11,8 +11,7 @@ from django.utils import timezone
 
 from partners.models import Partner
 from payouts.audit import log as audit
-from payouts.audit.pseudonyms import record_look_up
-from payouts.base.accounts import ENDING_DIGITS
+from payouts.audit.pseudonyms import record_search
 from payouts.base.totals import total, totals_by
 from payouts.models import Payout
 from payouts.review import exporting, inquiry_sheet
@@ -33,7 +32,6 @@ from payouts.review.queues import (
     sums,
     waits_for,
 )
-from payouts.store.accounts import has_payouts
 from payouts.store.registry import partner_names
 from payouts.tables.writing import csv_response, xlsx_response
 from payouts.ui.access import may, needs, user_of
@@ -145,8 +143,5 @@ def _bulk_menu(request: HttpRequest, queue: Queue) -> list[tuple[str, str]]:
 
 
 def _note_look_up(request: HttpRequest) -> None:
-    """A search that finds someone by their whole account."""
-    typed = request.GET.get("q", "").strip()
-    may_be_account = typed.isprintable() and ("@" in typed or sum(map(str.isdigit, typed)) >= ENDING_DIGITS)
-    if may_be_account and "HX-Request" not in request.headers and has_payouts(typed):
-        record_look_up(user_of(request), typed, "From the search box.")
+    if "HX-Request" not in request.headers:
+        record_search(user_of(request), request.GET.get("q", ""), "From the search box.")

@@ -13,8 +13,9 @@ from payouts.personal_data.redaction import Redactor
 from tests.payouts.personal_data.test_erasing import ACCOUNT, NAME, WORDS, import_lines, run, theirs, watch
 from tests.support import statements
 from tests.support.admin import approve_what_waits
-from tests.support.desk import observation
+from tests.support.desk import NO_ACCOUNT, observation
 from tests.support.discrepancies import step
+from tests.support.person import GROUNDS
 from tests.support.statements import row
 
 PAGE = "/personal-data/"
@@ -39,6 +40,27 @@ def test_two_banks_give_one_number_to_two_people(desk, signed_in):
     approve_what_waits(approver)
     carry_out_erasures()
     assert [each.reference for each in models.Payout.objects.filter(recipient__account="")] == ["theirs-1"]
+
+
+def test_an_export_leaves_out_the_other_recipient_of_a_corrected_payout(desk, signed_in):
+    desk.uncheckable()
+    (payout_id,) = desk.watch(NO_ACCOUNT)
+    signed_in("operator").press(payout_id, "correct_recipient", name="Grace Tembo", account="0760000999", **GROUNDS)
+    signed_in("approver").press(payout_id, "approve")
+    both = ("Amani Mfano", "760000001", "Grace Tembo", "760000999")
+    for account, own in [("+260760000001", both[:2]), ("+260760000999", both[2:])]:
+        exported = run("exportperson", account=account)
+        assert tuple(each for each in both if each in exported) == own
+
+
+def test_a_search_through_the_api_is_in_the_audit_log(desk):
+    desk.uncheckable()
+    desk.watch(NO_ACCOUNT)
+    for typed in ("0760000001", "0760000002", "theirs-1"):
+        desk.get("/payouts", q=typed)
+    (entry,) = models.AuditEntry.objects.filter(action="personal_data.looked_up")
+    assert "tests" in entry.actor
+    assert "760000001" not in entry.subject + entry.detail
 
 
 def test_a_line_that_was_matched_by_hand_is_not_counted_again(desk, signed_in):
