@@ -17,6 +17,7 @@ from payouts.models import ApprovalKind, Proposal, ProposalKind, ProposalState
 from payouts.policy.facts import NotAllowedError
 
 ApplyProposal = Callable[[Proposal], None]  # raises `NotAllowedError` where the change no longer fits
+_ABOUT_A_PERSON = (ProposalKind.ERASURE, ProposalKind.LEGAL_HOLD)  # the reason for rejecting one may name them
 
 
 class FieldChange(NamedTuple):
@@ -102,5 +103,6 @@ def _answer(proposal: Proposal, state: ProposalState, user: User) -> None:
     proposal.state, proposal.answered_by, proposal.answered_at = state, user.username, clock.now()
     proposal.sealed_payload = ""  # it may hold credentials
     proposal.save()
-    detail = f"{proposal.title}\nProposed by {proposal.proposed_by}. {proposal.rejection}"
+    why = "" if proposal.kind in _ABOUT_A_PERSON else proposal.rejection
+    detail = f"{proposal.title}\nProposed by {proposal.proposed_by}. {why}"
     audit.record(user, f"proposal.{state}", proposal.partner or proposal.subject, detail)

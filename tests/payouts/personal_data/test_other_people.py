@@ -13,6 +13,7 @@ from payouts.personal_data.redaction import Redactor
 from tests.payouts.personal_data.test_erasing import ACCOUNT, NAME, WORDS, import_lines, run, theirs, watch
 from tests.support import statements
 from tests.support.admin import approve_what_waits
+from tests.support.batches import go_on, held_file, line
 from tests.support.desk import NO_ACCOUNT, observation
 from tests.support.discrepancies import step
 from tests.support.person import GROUNDS
@@ -89,6 +90,21 @@ def test_the_reason_for_lifting_a_hold_names_nobody_in_the_audit_log(desk, signe
     admin.post(PAGE, {"account": ACCOUNT, "step": "hold", "reason": WORDS})
     admin.post(f"{PAGE}holds/{models.LegalHold.objects.get().pk}/lift/", {"reason": WORDS})
     assert "For [erased] on [erased]" in models.AuditEntry.objects.get(action="proposal.proposed").detail
+    signed_in("approver").post(f"{models.Proposal.objects.get().get_absolute_url()}reject/", {"reason": WORDS})
+    assert "Zawadi" not in models.AuditEntry.objects.get(action="proposal.rejected").detail
+
+
+def test_a_later_file_that_differs_from_an_erased_payout_loses_the_person_too(desk, signed_in):
+    desk.partner()
+    operator, wages = signed_in("operator"), line(name=NAME, account=ACCOUNT)
+    go_on(signed_in("approver"), held_file(operator, wages), "approve")
+    desk.wait(models.Payout.objects.get().id, "paid")
+    run()
+    held_file(operator, wages | {"amount": "300"}, line(2))
+    named = models.BatchRow.objects.filter(name=NAME)
+    assert named.exists()
+    erase_by_age()
+    assert not named.exists()
 
 
 def test_a_late_reply_that_nobody_can_read_waits_for_a_rule(desk, skip_ahead):
