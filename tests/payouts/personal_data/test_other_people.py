@@ -86,11 +86,11 @@ def test_a_note_about_two_payouts_loses_both_names():
 def test_the_reason_for_lifting_a_hold_names_nobody_in_the_audit_log(desk, signed_in):
     desk.partner()
     watch(desk, 1)
-    admin = signed_in("administrator")
+    admin, approver = signed_in("administrator"), signed_in("approver")
     admin.post(PAGE, {"account": ACCOUNT, "step": "hold", "reason": WORDS})
     admin.post(f"{PAGE}holds/{models.LegalHold.objects.get().pk}/lift/", {"reason": WORDS})
     assert "For [erased] on [erased]" in models.AuditEntry.objects.get(action="proposal.proposed").detail
-    signed_in("approver").post(f"{models.Proposal.objects.get().get_absolute_url()}reject/", {"reason": WORDS})
+    assert "Dropped" in approver.submit(f"{models.Proposal.objects.get().get_absolute_url()}reject/", reason=WORDS)
     assert "Zawadi" not in models.AuditEntry.objects.get(action="proposal.rejected").detail
 
 
