@@ -26,7 +26,7 @@ from tests.support.templates import undefined_in_templates  # noqa: F401 (every 
 HAS_OWN_POSTGRES = not os.environ.get("DATABASE_URL")
 # The files and folders whose tests take longest, most of it in other processes. Each row starts on a worker of its own.
 STARTED_FIRST = (
-    ("project/devtools/test_drill.py", "project/test_backups.py", "pages/test_monitoring.py"),
+    ("project/devtools/test_drill.py", "project/test_backups.py", "pages/test_monitoring.py", "test_query_budgets.py"),
     ("project/test_processes.py", "project/test_deployment.py", "test_upgrade.py", "test_roles.py", "test_openapi.py"),
     ("browser/test_demo.py", "browser/test_looks.py", "browser/"),
 )

@@ -42,12 +42,6 @@ def install_wheel(folder):
     return folder / "site"
 
 
-def thin_out_history(site):
-    """In the test's own copy. A second start is quicker with a twentieth of it."""
-    with (site / "project/devtools/demo/history.py").open("a") as source:
-        source.write("TRAFFIC_PROFILES = [p._replace(per_day=round(p.per_day / 20)) for p in TRAFFIC_PROFILES]\n")
-
-
 def scraping(product, address, folder):
     key = Product(product.home / "demo").must_run("createapikey", "prometheus", "--scope=metrics")
     assert json.loads(product.must_run("monitoring", "dashboard")) == DASHBOARD
@@ -124,6 +118,11 @@ def test_a_day_at_the_demo(browser, tmp_path):
         open_first(finance, "/discrepancies/?kind=paid_twice", "2 payments")
         expect(finance.locator("main")).to_contain_text("lakeside-bank-KES")
         assert queries_without_data(ask) == []
+
+        expect((admin := sign_in("admin")).get_by_role("link", name="Admin", exact=True)).to_be_visible()
+        # Only a real process loads the admin with the URLs, and serves the packages' own static files.
+        for path in ("/admin/partners/partner/", "/static/ninja/swagger-ui-bundle.js", "/static/ninja/swagger-ui.css"):
+            assert admin.request.get(path, max_redirects=0).status == 200, path
         for context in browser.contexts:
             context.close()
 
@@ -131,11 +130,3 @@ def test_a_day_at_the_demo(browser, tmp_path):
         demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 0
     assert processes_of(product) == []
-
-    thin_out_history(site)
-    with product.listening("demo", "--port=0") as (demo, address):
-        expect((admin := sign_in("admin")).get_by_role("link", name="Admin", exact=True)).to_be_visible()
-        # Only a real process loads the admin with the URLs, and serves the packages' own static files.
-        for path in ("/admin/partners/partner/", "/static/ninja/swagger-ui-bundle.js", "/static/ninja/swagger-ui.css"):
-            assert admin.request.get(path, max_redirects=0).status == 200, path
-        admin.context.close()

@@ -1,13 +1,16 @@
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect
 
 from partners.errors import ErrorCode
 from payouts.base.calendar import DAY
 from payouts.models import CountedAttempt
 from payouts.sla import rollup
+from project.devtools.harness import wait_for
 from tests.browser.steps import press, shows
 from tests.support.desk import TIMEOUT
 from tests.support.sla import DOWN, PAID, many, report
@@ -24,12 +27,21 @@ def june(desk):
 def click_on(page, selector, across=0.5):
     """Plotly takes clicks on a sheet that lies over the chart."""
     mark = page.locator(selector).first
-    mark.scroll_into_view_if_needed()
-    box = mark.bounding_box()
-    x, y = box["x"] + box["width"] * across, box["y"] + box["height"] / 2
-    page.mouse.move(x, y)
-    expect(page.locator(".chart.linked")).to_have_count(1)
-    page.mouse.click(x, y)
+
+    def point_at_it():
+        """A chart that is being drawn again moves its marks, and forgets the pointer."""
+        with suppress(PlaywrightError):
+            mark.scroll_into_view_if_needed()
+            if box := mark.bounding_box():
+                page.mouse.move(0, 0)
+                page.mouse.move(box["x"] + box["width"] * across, box["y"] + box["height"] / 2)
+                page.wait_for_timeout(300)
+                return page.locator(".chart.linked").count() == 1 and mark.bounding_box() == box
+        return False
+
+    wait_for(point_at_it)
+    page.mouse.down()
+    page.mouse.up()
 
 
 def test_a_cell_and_a_bar_open_the_payouts_behind_them(june, visit):

@@ -199,7 +199,7 @@ def test_after_a_failure_that_may_be_for_lack_of_funds_the_balance_decides(desk,
     assert is_dry or dry_floats() == []
     skip_ahead(seconds=5)
     if is_dry:
-        desk.until(models.FloatHold.objects.filter(balance=1).exists)
+        desk.until(models.FloatHold.objects.filter(balance=1, is_suspected=False).exists)
         desk.dispatch_all()
         assert (len(vendor.requests("send")), desk.payout(payout_id)["state"]) == (1, "queued")
         process_alerts()

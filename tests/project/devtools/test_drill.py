@@ -14,7 +14,7 @@ from project.devtools.drill.clients import StateEvent
 from project.devtools.drill.counters import Disturbance
 from project.devtools.drill.judge import Damage, JudgeInput, judge
 from project.devtools.drill.records import DiscrepancyRecord, PayoutRecord
-from project.devtools.drill.run import SITUATIONS
+from project.devtools.drill.run import RESTORES, SITUATIONS
 from project.devtools.harness import CHECKOUT, Product
 from tests.support.cluster import migrated_product
 
@@ -44,14 +44,14 @@ def row(report, label):
 
 
 def test_a_short_drill_meets_every_disturbance_and_fault_and_finds_no_damage(tmp_path):
-    situations = [name for name in SITUATIONS if name != "copy"]  # it shares most with "backup", and costs as much
+    situations = [name for name in SITUATIONS if name not in RESTORES]  # they are slow, and test_backups.py has both
     done = Product(tmp_path, TMPDIR=str(tmp_path)).run(
         "drill", f"--seed={SEED}", "--payouts=300", "--only", *situations
     )
     assert done.returncode == 0, done.stderr
     assert [row(done.stdout, damage) for damage in Damage] == [0] * len(Damage)
     certain = ("KILLED", "FROZEN", "REDIS_FLUSHED", "REDIS_KILLED", "POSTGRES_STOPPED", "ORDER_REPEATED", "PRESSED")
-    certain += ("STEPPED_FORWARD", "STEPPED_BACK", "RESTORED", "WRONG_LINE", "WITHDRAWN")
+    certain += ("STEPPED_FORWARD", "STEPPED_BACK", "WRONG_LINE", "WITHDRAWN")
     certain += ("SILENCE_CALLED_FAILED", "CLAIM_WON", "CLAIM_LOST")
     assert [name for name in certain if not row(done.stdout, Disturbance[name])] == []
     assert not re.search(r"\n  [a-z_0-9]+ +0\n", done.stdout)
